@@ -1,0 +1,50 @@
+"""The errors that a caller may want to catch, and the checks that many modules share."""
+
+import importlib
+from collections.abc import Collection, Sequence
+from types import ModuleType
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class WeightsError(ValueError):
+    """A weight file was refused. The model, if there is one, is as it was."""
+
+
+class WeightsNotFoundError(WeightsError, FileNotFoundError):
+    """There is no such weight file or preset."""
+
+
+class ImageError(ValueError):
+    """An image cannot be read, or is not RGB pixels in 0..255.
+
+    From a call on many images, `results` holds an entry for each: its result, or None where it failed.
+    """
+
+    results: Sequence[Any] = ()
+
+
+class AnnotationError(ValueError):
+    """Annotations cannot be read, or do not fit their images."""
+
+
+class NoSuchSplitError(AnnotationError):
+    """The data has no split of that name."""
+
+
+def one_of(argument: str, value: T, choices: Collection[T]) -> T:
+    """Return `value`, or raise a ValueError that lists the choices."""
+    if value not in list(choices):
+        raise ValueError(f"{argument} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def optional_import(module: str, extra: str) -> ModuleType:
+    """Import a module that one of the package's extras brings."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"this needs {module}: install resnet_keras's {extra} extra (pip install '.[{extra}]' in a clone)"
+        ) from error
