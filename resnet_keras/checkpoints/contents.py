@@ -1,0 +1,96 @@
+"""What a reader finds in a file, before anything is known about the network in it."""
+
+import json
+import math
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from resnet_keras.anatomy import Node
+from resnet_keras.errors import WeightsError
+
+LIMITS = {
+    "bytes in an archive member": 2 << 30,
+    "bytes of JSON": 32 << 20,
+    "entries": 20_000,
+    "levels of nesting": 16,
+    "values in one tensor": 1 << 28,
+}
+
+
+def within_limit(count: int, what: str) -> None:
+    if count > LIMITS[what]:
+        raise WeightsError(f"it is past the limit of {LIMITS[what]:,} {what}")
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """Turn whatever a parser makes of a damaged file into a WeightsError."""
+    try:
+        yield
+    except WeightsError:
+        raise
+    except PermissionError as error:
+        raise WeightsError("there is no permission to read it") from error
+    except Exception as error:
+        cause = str(error).partition("\n")[0]
+        raise WeightsError(f"it is damaged or cut short ({type(error).__name__}: {cause})") from error
+
+
+def check_archive(archive: zipfile.ZipFile) -> None:
+    within_limit(len(archive.infolist()), "entries")
+    within_limit(sum(member.file_size for member in archive.infolist()), "bytes in an archive member")
+
+
+def parse_json(text: str | bytes) -> Any:
+    within_limit(len(text), "bytes of JSON")
+    return json.loads(text)
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """An array whose shape is known, and whose data is read only on request."""
+
+    shape: tuple[int, ...]
+    read: Callable[[], np.ndarray]
+
+    def __post_init__(self) -> None:
+        within_limit(math.prod(self.shape), "values in one tensor")
+
+    def transposed(self, *axes: int) -> "Tensor":
+        return Tensor(tuple(self.shape[axis] for axis in axes), lambda: self.read().transpose(axes))
+
+    def flipped(self) -> "Tensor":
+        return Tensor(self.shape, lambda: self.read()[::-1, ::-1])
+
+
+@dataclass
+class Contents:
+    container: str
+    # Each weighted layer's tensors, in Keras's order and layout: kernel, bias, or gamma, beta, mean, variance.
+    layers: dict[str, list[Tensor]] = field(default_factory=dict)
+    names: set[str] = field(default_factory=set)  # of all layers, as far as the file lists weightless ones
+    nodes: list[Node] = field(default_factory=list)  # the graph, if the file describes it
+    notes: dict[str, Any] = field(default_factory=dict)  # what the file, or a config beside it, says outright
+
+    def arrays(self, name: str) -> list[np.ndarray]:
+        """Read a layer's tensors as float32."""
+        with reading(), np.errstate(all="ignore"):
+            stored = [tensor.read() for tensor in self.layers[name]]
+            arrays = [np.asarray(array, np.float32) for array in stored]
+        if stored[0].dtype.kind in "iub" and stored[0].ndim > 1:
+            raise WeightsError(f"{name} is quantised to {stored[0].dtype}")
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise WeightsError(f"{name} holds NaN or infinity")
+        return arrays
+
+    def add(self, name: str, tensors: list[Tensor]) -> None:
+        self.names.add(name)
+        if tensors:
+            while name in self.layers:  # nested models may repeat a name
+                name += "'"
+            self.layers[name] = tensors
