@@ -1,0 +1,95 @@
+"""A conv with its batch normalisation folded into the kernel."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from resnet_keras.layers import FixedBatchNormalization, Shape, Tensor, scale_and_shift
+
+
+@dataclass
+class Fold:
+    """What the passes have decided for one conv."""
+
+    conv: keras.layers.Conv2D
+    norm: keras.layers.Layer | None
+    strides: tuple[int, ...]
+    padding: str
+
+    @property
+    def size(self) -> tuple[int, ...]:
+        return tuple(self.conv.kernel_size)
+
+    def kernel_and_bias(self) -> tuple[Tensor, Tensor | None]:
+        kernel = ops.convert_to_tensor(self.conv.kernel)
+        bias = ops.convert_to_tensor(self.conv.bias) if self.conv.use_bias else None
+        if self.norm is None:
+            return kernel, bias
+        scale, shift = scale_and_shift(self.norm)
+        return kernel * scale, shift if bias is None else shift + bias * scale
+
+
+def is_fixed(norm: keras.layers.Layer) -> bool:
+    return isinstance(norm, FixedBatchNormalization) or not norm.trainable
+
+
+def add_bias(x: Tensor, bias: Tensor) -> Tensor:
+    if keras.backend.backend() != "tensorflow":
+        return x + bias
+    import tensorflow as tf
+
+    return tf.nn.bias_add(x, bias)  # TensorFlow fuses conv, bias, shortcut and ReLU only around this op
+
+
+class _Conv(keras.layers.Layer):
+    def __init__(self, fold: Fold, dtype: str) -> None:
+        super().__init__(autocast=False, dtype=dtype)
+        self.filters, self.size, self.dilation = fold.conv.filters, fold.size, fold.conv.dilation_rate
+        self.strides, self.padding, self.activation = fold.strides, fold.padding, fold.conv.activation
+        self.supports_jit = fold.conv.supports_jit
+        self.built = True
+
+    def convolve(self, x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
+        x, kernel = ops.cast(x, self.compute_dtype), ops.cast(kernel, self.compute_dtype)
+        x = ops.conv(x, kernel, self.strides, self.padding, "channels_last", self.dilation)
+        return self.activation(x if bias is None else add_bias(x, ops.cast(bias, self.compute_dtype)))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        reach = [
+            (size - 1) * rate * (self.padding == "valid") for size, rate in zip(self.size, self.dilation, strict=True)
+        ]
+        sides = zip(input_shape[1:3], reach, self.strides, strict=True)
+        return (input_shape[0], *(n and -(-(n - lost) // stride) for n, lost, stride in sides), self.filters)
+
+
+class FoldedConv(_Conv):
+    """Folds at each call, from the original layers' variables, so that training it trains them."""
+
+    def __init__(self, fold: Fold, dtype: str) -> None:
+        super().__init__(fold, dtype)
+        self.conv, self.norm = fold.conv, fold.norm
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        if training and self.norm is not None and not is_fixed(self.norm):
+            raise ValueError(f"{self.norm.name} was thawed after rk.optimize folded it: call rk.optimize again")
+        return self.convolve(inputs, *Fold(self.conv, self.norm, self.strides, self.padding).kernel_and_bias())
+
+    def get_config(self) -> dict[str, Any]:
+        raise NotImplementedError("an optimized model is not for saving: save the original, which has the same weights")
+
+
+class FrozenConv(_Conv):
+    """Folded once, into arrays that become constants of a compiled graph."""
+
+    def __init__(self, fold: Fold, dtype: str) -> None:
+        super().__init__(fold, dtype)
+        self.kernel, self.bias = (
+            None if array is None else np.asarray(ops.convert_to_numpy(array)).astype(self.compute_dtype)
+            for array in fold.kernel_and_bias()
+        )
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return self.convolve(inputs, self.kernel, self.bias)

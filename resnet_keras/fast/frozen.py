@@ -1,0 +1,53 @@
+"""A model as a pure function of flat inputs, with its weights as they are now."""
+
+from typing import Any
+
+import keras
+import numpy as np
+
+from resnet_keras.fast.graph import functional_of
+from resnet_keras.fast.rewrite import rewrite
+from resnet_keras.layers import Tensor
+
+
+class Frozen:
+    def __init__(self, model: keras.Model, precision: str = "float32", roi_heads: bool = False) -> None:
+        self.model = rewrite(model, precision, frozen=True, roi_heads=roi_heads)
+        if functional_of(self.model) is None:
+            raise ValueError(
+                f"{model.name} is not a built functional model: wrap it, as keras.Model(inputs, {model.name}(inputs))"
+            )
+        self.values = [(variable, np.array(variable.numpy())) for variable in self.model.variables]
+
+    def __call__(self, *inputs: Tensor) -> list[Tensor]:
+        with keras.StatelessScope(self.values):
+            outputs = self.model(keras.tree.pack_sequence_as(self.model.input, list(inputs)), training=False)
+        return keras.tree.flatten(outputs)
+
+    def signature(self) -> list[Any]:
+        import tensorflow as tf
+
+        return [tf.TensorSpec((None, *x.shape[1:]), x.dtype, x.name) for x in self.model.inputs]
+
+    def function(self, **options: Any) -> Any:
+        """One TensorFlow graph for every batch and image size."""
+        import tensorflow as tf
+
+        return tf.function(lambda *inputs: self(*inputs), self.signature(), autograph=False, **options)
+
+    def flatten(self, batch: Any) -> list[np.ndarray]:
+        """A batch that is nested as the model's inputs are, as checked arrays."""
+        wanted = self.model.inputs
+        if isinstance(batch, dict) and not isinstance(self.model.input, dict):
+            batch = [batch[x.name] for x in wanted if x.name in batch]
+        given = (
+            [batch] if len(wanted) == 1 and not keras.tree.is_nested(self.model.input) else keras.tree.flatten(batch)
+        )
+        if len(given) != len(wanted) or (isinstance(batch, dict) and batch.keys() != self.model.input.keys()):
+            raise ValueError(f"the model takes {len(wanted)} inputs: {', '.join(x.name for x in wanted)}")
+        arrays = [np.asarray(array) for array in given]
+        for array, x in zip(arrays, wanted, strict=True):
+            sizes = zip(array.shape[1:], x.shape[1:], strict=False)
+            if array.ndim != len(x.shape) or any(size not in (None, actual) for actual, size in sizes):
+                raise ValueError(f"input {x.name} must be a batch of shape {x.shape}, not {array.shape}")
+        return arrays

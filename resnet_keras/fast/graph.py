@@ -1,0 +1,105 @@
+"""A functional model as a flat, editable list of steps, and back."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import keras
+
+from resnet_keras.layers import Tensor
+
+
+class Value(NamedTuple):
+    step: "Step"
+    port: int = 0  # which of the step's outputs
+
+
+@dataclass(eq=False)
+class Step:
+    operation: Any  # a layer, a keras.ops operation, or what a pass has put in their place
+    inputs: list[Value]
+    node: Any = None  # Keras's record of the call, which knows how the inputs were nested
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+    def run(self, operation: Callable[..., Any], tensors: list[Tensor]) -> list[Tensor]:
+        if self.node is None:
+            return keras.tree.flatten(operation(tensors[0] if len(tensors) == 1 else tensors))
+        known = {id(old): new for old, new in zip(self.node.input_tensors, tensors, strict=True)}
+        args, kwargs = self.node.arguments.fill_in(known)
+        return keras.tree.flatten(operation(*args, **{**kwargs, **self.kwargs}))
+
+
+def functional_of(model: Any) -> keras.Model | None:
+    """The graph behind a model, unless the model computes in its own way."""
+    if type(model) is keras.Sequential:
+        return model._functional
+    is_graph = isinstance(model, keras.Model) and isinstance(model, keras.Function)
+    return model if is_graph and type(model).call.__qualname__ == "Functional.call" else None
+
+
+class Graph:
+    """Nested models are inlined. Passes edit steps in place; whatever no output needs is dropped."""
+
+    def __init__(self, model: keras.Model) -> None:
+        self.model = model
+        self.inputs = [Step(None, []) for _ in model.inputs]
+        self.outputs = _inline(model, [Value(step) for step in self.inputs], {})
+
+    def steps(self) -> list[Step]:
+        """Each after those that it reads."""
+        order: dict[Step, None] = {}
+        stack = [value.step for value in self.outputs]
+        while stack:
+            pending = [value.step for value in stack[-1].inputs if value.step not in order]
+            if pending:
+                stack += reversed(pending)
+            else:
+                order[stack.pop()] = None
+        return [step for step in order if step.operation is not None]
+
+    def readers(self) -> dict[Step, list[Step]]:
+        """Who reads each step. The model's caller counts as a step without an operation."""
+        readers = defaultdict(list)
+        for step in (*self.steps(), Step(None, self.outputs)):
+            for value in step.inputs:
+                readers[value.step].append(step)
+        return readers
+
+    def build(self, run: Callable[[Step, list[Tensor]], list[Tensor]], name: str) -> keras.Model:
+        """A model with the original's inputs, outputs, their nesting and their names."""
+        inputs = [keras.Input(batch_shape=x.shape, dtype=x.dtype, name=x.name) for x in self.model.inputs]
+        tensors = {step: [x] for step, x in zip(self.inputs, inputs, strict=True)}
+        for step in self.steps():
+            tensors[step] = run(step, [tensors[source][port] for source, port in step.inputs])
+        outputs = [
+            x if (x := tensors[step][port]).dtype == old.dtype else keras.ops.cast(x, old.dtype)
+            for (step, port), old in zip(self.outputs, self.model.outputs, strict=True)
+        ]
+        nested = keras.tree.pack_sequence_as
+        model = keras.Model(nested(self.model.input, inputs), nested(self.model.output, outputs), name=name)
+        model.output_names = list(self.model.output_names)  # `compile` finds losses and metrics by these
+        return model
+
+
+def _inline(model: keras.Model, inputs: list[Value], context: dict[str, Any]) -> list[Value]:
+    values = {id(x): value for x, value in zip(model.inputs, inputs, strict=True)}
+    for _, nodes in sorted(model._nodes_by_depth.items(), reverse=True):
+        for node in (node for node in nodes if node.operation and not node.is_input):
+            sources = [values[id(x)] for x in node.input_tensors]
+            inner = functional_of(node.operation)
+            if inner is not None and _takes_as_given(inner, node):
+                training = {key: value for key, value in node.arguments.kwargs.items() if key == "training"}
+                results = _inline(inner, sources, context | training)
+            else:
+                step = Step(node.operation, sources, node)
+                step.kwargs = context if getattr(node.operation, "_call_has_training_arg", False) else {}
+                results = [Value(step, port) for port in range(len(node.outputs))]
+            values.update(zip(map(id, node.outputs), results, strict=True))
+    return [values[id(x)] for x in model.outputs]
+
+
+def _takes_as_given(model: keras.Model, node: Any) -> bool:
+    """A nested model would otherwise cast or reshape its inputs, or pick them from a dict."""
+    given, wanted = ([(x.dtype, len(x.shape)) for x in xs] for xs in (node.input_tensors, model.inputs))
+    return given == wanted and not any(isinstance(arg, dict) for arg in node.arguments.args)

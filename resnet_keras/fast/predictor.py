@@ -1,0 +1,110 @@
+"""The fastest way to run a model on this machine."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from resnet_keras import devices, images
+from resnet_keras.errors import one_of, optional_import
+from resnet_keras.fast import litert
+from resnet_keras.fast.frozen import Frozen
+from resnet_keras.fast.rewrite import POLICIES
+from resnet_keras.survey import Survey
+from resnet_keras.variants import PIXELS
+
+PRECISIONS = (*POLICIES, "int8")
+_VALUES_AT_ONCE = {"cpu": 16 * 224 * 224 * 3, "gpu": 256 * 224 * 224 * 3}  # larger batches run in parts
+
+
+class Predictor:
+    """Runs a model with its weights frozen as they are now: `Predictor(model)(batch)`.
+
+    NumPy goes in and comes out, nested as the model's inputs and outputs are. Images may be uint8.
+
+    Args:
+        model: a functional or sequential model.
+        precision: "float32" gives the model's own numbers. Also "bfloat16", "float16", and "int8" on LiteRT.
+        calibration: for "int8", some dozens of typical images: a batch as the model takes it, or paths or PIL images.
+    """
+
+    def __init__(self, model: keras.Model, precision: str = "float32", calibration: Any = None) -> None:
+        devices.warn_if_slow(one_of("precision", precision, PRECISIONS))
+        if (precision == "int8") != (calibration is not None):
+            raise ValueError('precision="int8" needs calibration images, and no other precision takes them')
+        on_tensorflow, on_gpu = keras.backend.backend() == "tensorflow", bool(devices.gpus())
+        self._values_at_once = _VALUES_AT_ONCE["gpu" if on_gpu else "cpu"]
+        self._run: Callable[..., Sequence[Any]]
+        if precision == "int8":
+            optional_import("ai_edge_litert", "litert")
+            self._frozen = Frozen(model)
+            flatbuffer = litert.convert(self._frozen, self._samples(model, calibration))
+            self._run = litert.LiteRunner(flatbuffer, self._frozen)
+        else:
+            self._frozen = Frozen(model, precision, roi_heads=on_tensorflow and not on_gpu)
+            self._run = GraphRunner(self._frozen, xla=on_gpu) if on_tensorflow else _jitted(self._frozen)
+
+    def __call__(self, batch: Any) -> Any:
+        arrays, model = self._frozen.flatten(batch), self._frozen.model
+        if not (count := len(arrays[0])):
+            raise ValueError("the batch is empty")
+        size = max(self._values_at_once // max(math.prod(arrays[0].shape[1:]), 1), 1)
+        if count <= size or any(len(array) != count for array in arrays):
+            outputs = self._run_part(arrays)
+        else:
+            parts = [
+                self._run_part([array[start : start + size] for array in arrays]) for start in range(0, count, size)
+            ]
+            outputs = [np.concatenate(output) for output in zip(*parts, strict=True)]
+        return keras.tree.pack_sequence_as(model.output, outputs)
+
+    def _run_part(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
+        typed = (np.asarray(array, x.dtype) for array, x in zip(arrays, self._frozen.model.inputs, strict=True))
+        return [np.array(output) for output in self._run(*typed)]
+
+    def _samples(self, model: keras.Model, calibration: Any) -> list[list[np.ndarray]]:
+        if len(model.inputs) == 1 and not hasattr(calibration, "shape"):
+            pixels = Survey(model).fed_pixels() or PIXELS["torch"]
+            shape = images.input_shape(model.inputs[0].shape, pixels)
+            calibration = [images.prepare(source, pixels, shape) for source in images.list_images(calibration)]
+        if not len(calibration):
+            raise ValueError("calibration holds no images")
+        arrays = self._frozen.flatten(calibration)
+        typed = list(zip(arrays, model.inputs, strict=True))
+        return [[array[i : i + 1].astype(x.dtype) for array, x in typed] for i in range(len(arrays[0]))]
+
+
+class GraphRunner:
+    """One TensorFlow graph for all shapes and, with `xla`, a compiled one for the first few shapes that repeat."""
+
+    REPEATS, MOST_COMPILED = 3, 8
+
+    def __init__(self, frozen: Frozen, xla: bool) -> None:
+        import tensorflow as tf
+
+        self._tensor = tf.constant
+        self._general = frozen.function().get_concrete_function()
+        self._compiled = frozen.function(jit_compile=True) if xla else None
+        self._seen: Counter[tuple] = Counter()
+        self.compiled_shapes: set[tuple] = set()
+
+    def __call__(self, *arrays: np.ndarray) -> Sequence[Any]:
+        shapes, tensors = tuple(array.shape for array in arrays), map(self._tensor, arrays)
+        if self._compiled and len(self.compiled_shapes) < self.MOST_COMPILED:
+            if len(self._seen) > 1000:
+                self._seen.clear()
+            self._seen[shapes] += 1
+            if self._seen[shapes] >= self.REPEATS:
+                self.compiled_shapes.add(shapes)
+        return (self._compiled if self._compiled and shapes in self.compiled_shapes else self._general)(*tensors)
+
+
+def _jitted(frozen: Frozen) -> Callable[..., Sequence[Any]]:
+    if keras.backend.backend() != "jax":
+        raise ValueError(f"Predictor runs on the TensorFlow and JAX backends, not on {keras.backend.backend()}")
+    import jax
+
+    return jax.jit(frozen)

@@ -1,0 +1,142 @@
+"""From images to labels and embeddings."""
+
+import itertools
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+
+from resnet_keras import devices
+from resnet_keras.errors import ImageError, one_of
+from resnet_keras.fast.cache import FrozenCache
+from resnet_keras.fast.graph import functional_of
+from resnet_keras.fast.predictor import PRECISIONS, Predictor
+from resnet_keras.images import Source, all_or_error, input_shape, list_images, prepare
+from resnet_keras.layers import Preprocessing
+from resnet_keras.parallel import read_ahead
+from resnet_keras.survey import Survey
+from resnet_keras.variants import Pixels
+
+_TOO_FEW_TO_COMPILE = 8
+_CALIBRATION_IMAGES = 64
+_caches: "weakref.WeakKeyDictionary[keras.Model, FrozenCache]" = weakref.WeakKeyDictionary()
+
+
+class Prediction(NamedTuple):
+    label: str
+    index: int  # type: ignore[assignment]
+    score: float
+
+
+def classify(model: keras.Model, images: Any, top: int = 5, precision: str = "float32") -> list[list[Prediction]]:
+    """The `top` best (label, index, score) of each image, in the order of `list_images(images)`.
+
+    Args:
+        images: a path, a folder, a PIL image, an RGB array in 0..255, a batch of such arrays, or a list of these.
+        precision: as for `Predictor`. "int8" is calibrated on some of the images themselves.
+
+    Raises:
+        ImageError: once the other images are finished. Their results are in its `results`.
+    """
+    sources = list_images(images)
+    return all_or_error(sources, each_prediction(model, sources, top, precision))
+
+
+def embed(model: keras.Model, images: Any, precision: str = "float32") -> np.ndarray:
+    """The pooled features of each image, as (n, channels). The arguments and errors are those of `classify`."""
+    sources = list_images(images)
+    rows = all_or_error(sources, each_embedding(model, sources, precision))
+    return np.stack(rows) if rows else np.zeros((0, _embedder(model).output.shape[-1]), np.float32)
+
+
+def each_prediction(
+    model: keras.Model, sources: list[Source], top: int, precision: str
+) -> Iterator[list[Prediction] | ImageError]:
+    survey = Survey(model)
+    outputs = _graph(model).outputs
+    if len(outputs) != 1 or len(outputs[0].shape) != 2 or not survey.of_kind("Dense"):
+        raise ValueError(f"{model.name} has no top to classify with: use weights that have one, or embed")
+    if top < 1:
+        raise ValueError(f"top must be 1 or more, not {top}")
+    labels = survey.labels()
+    last = [node for node in survey.nodes if node.kind in ("Activation", "Dense", "Softmax")][-1]
+    are_logits = last.config.get("activation") == "linear"
+    for scores in _each_output(survey, sources, precision, _graph):
+        if isinstance(scores, ImageError):
+            yield scores
+            continue
+        if are_logits:
+            scores = np.exp(scores - np.logaddexp.reduce(scores if len(scores) > 1 else [0, *scores]))
+        best = np.argsort(-scores, kind="stable")[:top].tolist()
+        yield [Prediction(labels[index] if labels else str(index), index, float(scores[index])) for index in best]
+
+
+def each_embedding(model: keras.Model, sources: list[Source], precision: str) -> Iterator[np.ndarray | ImageError]:
+    return _each_output(Survey(model), sources, precision, _embedder)
+
+
+def preprocessing_of(survey: Survey) -> Pixels:
+    layer = survey.first(Preprocessing)
+    if layer is None or layer.given:
+        raise ValueError(
+            f"the preprocessing of {survey.model.name} is unknown: build it with include_preprocessing=True, "
+            "or begin it with rk.Preprocessing(weights)"
+        )
+    return layer.pixels
+
+
+def _graph(model: keras.Model) -> keras.Model:
+    graph = functional_of(model)
+    if graph is None or len(graph.inputs) != 1:
+        raise ValueError(f"{model.name} must be a built functional or sequential model with images as its one input")
+    return graph
+
+
+def _embedder(model: keras.Model) -> keras.Model:
+    """The model up to its global pool, or with one after its deepest feature map."""
+    graph = _graph(model)
+    x = max(graph.outputs, key=lambda output: output.shape[-1])
+    while len(x.shape) == 2:
+        operation, call, _ = x._keras_history
+        if isinstance(operation, keras.layers.GlobalAveragePooling2D | keras.layers.GlobalMaxPooling2D):
+            return keras.Model(graph.input, x)
+        if isinstance(operation, keras.Model) and Survey(operation).places:
+            if Survey(operation).of_kind("Dense"):
+                raise ValueError(f"the top of {operation.name} hides its features: embed with that model itself")
+            return keras.Model(graph.input, x)
+        x = operation._inbound_nodes[call].input_tensors[0]
+    return keras.Model(graph.input, keras.ops.mean(x, axis=(1, 2)))
+
+
+def _each_output(
+    survey: Survey, sources: list[Source], precision: str, part: Callable[[keras.Model], keras.Model]
+) -> Iterator[np.ndarray | ImageError]:
+    one_of("precision", precision, PRECISIONS)
+    model, pixels = survey.model, preprocessing_of(survey)
+    shape = input_shape(_graph(model).inputs[0].shape, pixels)
+
+    def read(chosen: list[Source], ahead: int) -> Iterator[np.ndarray | ImageError]:
+        return read_ahead(lambda source: prepare(source, pixels, shape), chosen, ahead)
+
+    def runner() -> Callable[[np.ndarray], Any]:
+        if precision == "int8":
+            spread = sources[:: -(-len(sources) // _CALIBRATION_IMAGES)]
+            return Predictor(
+                part(model), precision, np.array([x for x in read(spread, 1) if isinstance(x, np.ndarray)])
+            )
+        if model not in _caches:
+            _caches[model] = FrozenCache(model)
+            if len(sources) <= _TOO_FEW_TO_COMPILE and precision == "float32":  # once: a second call hints at a loop
+                return lambda batch: keras.tree.flatten(part(model)(batch.astype(np.float32), training=False))
+        return _caches[model].get((part, precision), lambda: Predictor(part(model), precision))
+
+    size, run = 128 if devices.gpus() else 16, None
+    decoded = read(sources, 2 * size)
+    while chunk := list(itertools.islice(decoded, size)):
+        rows: Iterator[np.ndarray] = iter(())
+        if good := [image for image in chunk if isinstance(image, np.ndarray)]:
+            run = run or runner()
+            rows = iter(np.asarray(keras.tree.flatten(run(np.stack(good)))[0], np.float32))
+        yield from (image if isinstance(image, ImageError) else next(rows) for image in chunk)

@@ -1,0 +1,112 @@
+"""Pictures for notebooks. Each function returns a matplotlib figure, and needs the plot extra."""
+
+from typing import Any
+
+import keras
+import numpy as np
+
+from resnet_keras.errors import optional_import
+from resnet_keras.images import decode, input_shape, list_images, prepare
+from resnet_keras.inference import classify, preprocessing_of
+from resnet_keras.staging import stage_output, stages
+from resnet_keras.survey import Survey
+
+_PANEL = 2.6  # inches
+
+
+def _panels(rows: int, columns: int, widths: list[float] | None = None) -> tuple[Any, np.ndarray]:
+    pyplot = optional_import("matplotlib.pyplot", "plot")
+    size = (_PANEL * sum(widths or [1] * columns), _PANEL * rows)
+    figure, axes = pyplot.subplots(
+        rows, columns, figsize=size, squeeze=False, layout="constrained", width_ratios=widths
+    )
+    pyplot.close(figure)  # a notebook would show it twice: once as open, once as the cell's value
+    for panel in axes.flat:
+        panel.set_axis_off()
+    return figure, axes
+
+
+def _short(label: str) -> str:
+    return label.split(",")[0]
+
+
+def _as_seen(model: keras.Model, image: Any) -> np.ndarray:
+    sources, pixels = list_images(image), preprocessing_of(Survey(model))
+    if len(sources) != 1:
+        raise ValueError(f"expected one image, not {len(sources)}")
+    return prepare(sources[0], pixels, input_shape(model.inputs[0].shape, pixels))
+
+
+def _feature_maps(model: keras.Model, seen: np.ndarray, names: list[str]) -> list[np.ndarray]:
+    taps = keras.Model(model.input, [stage_output(model, int(name[1])) for name in names])
+    outputs = keras.tree.flatten(taps(seen[None].astype(np.float32)))
+    return [np.asarray(output, np.float32)[0] for output in outputs]
+
+
+def predictions(model: keras.Model, images: Any, top: int = 5) -> Any:
+    """Each image beside its best classes."""
+    sources = list_images(images)
+    if not 0 < len(sources) <= 32:
+        raise ValueError(f"one figure holds 1 to 32 images, not {len(sources)}")
+    figure, axes = _panels(len(sources), 2, [1.2, 1.5])
+    for (left, right), source, best in zip(axes, sources, classify(model, sources, top), strict=True):
+        left.imshow(decode(source, at_least=400))
+        bars = right.barh(range(len(best)), [found.score for found in best], color="#0072b2")
+        right.bar_label(
+            bars, [f"{_short(found.label)}  {found.score:.0%}" for found in best], padding=4, parse_math=False
+        )
+        right.set(xlim=(0, 1.7), ylim=(top - 0.5, -0.5))
+    return figure
+
+
+def activation_map(model: keras.Model, image: Any, index: int | None = None) -> Any:
+    """Where the network looked: each cell's share of the score of class `index`, by default the best one."""
+    survey, seen = Survey(model), _as_seen(model, image)
+    if not (top := survey.top()):
+        raise ValueError("an activation map needs a top that is an average pool and one dense layer")
+    (features,) = _feature_maps(model, seen, list(stages(model))[-1:])
+    index = classify(model, image, 1)[0][0].index if index is None else index
+    heat = features @ model.get_layer(top[0]).get_weights()[0][:, index]
+
+    figure, axes = _panels(1, 2)
+    for panel in axes[0]:
+        panel.imshow(seen, cmap="gray")
+    axes[0, 1].imshow(
+        heat, cmap="inferno", alpha=0.6, interpolation="bicubic", extent=axes[0, 0].images[0].get_extent()
+    )
+    labels = survey.labels()
+    axes[0, 1].set_title(_short(labels[index]) if labels else f"class {index}", parse_math=False)
+    return figure
+
+
+def stage_responses(model: keras.Model, image: Any) -> Any:
+    """What each stage responds to: the mean of its output over the channels."""
+    seen, names = _as_seen(model, image), list(stages(model))[1:]
+    figure, axes = _panels(1, len(names) + 1)
+    axes[0, 0].imshow(seen, cmap="gray")
+    for panel, name, features in zip(axes[0, 1:], names, _feature_maps(model, seen, names), strict=True):
+        panel.imshow(features.mean(axis=-1), cmap="inferno")
+        panel.set_title(f"{name}: {'x'.join(map(str, features.shape))}")
+    return figure
+
+
+def graphs(models: dict[str, keras.Model]) -> Any:
+    """Small models, such as single blocks, side by side as boxes and arrows, under the dict's keys."""
+    figure, axes = _panels(1, len(models), [1.7] * len(models))
+    figure.set_figheight(5.5)
+    for panel, (title, model) in zip(axes[0], models.items(), strict=True):
+        nodes, rows, spots = Survey(model).nodes, {}, {}  # type: ignore[var-annotated]
+        for node in nodes:
+            row = 1 + max((spots[source][1] for source in node.inputs if source in spots), default=-1)
+            column = min((spots[source][0] for source in node.inputs if source in spots), default=0)
+            rows[row] = column = max(column, rows.get(row, -1) + 1)
+            spots[node] = (column, row)
+            box = {"boxstyle": "round", "facecolor": "#cfe6f5" if node.kind == "Conv2D" else "white"}
+            panel.text(*spots[node], node.name, ha="center", va="center", size=8, bbox=box, parse_math=False)
+            for source in (source for source in node.inputs if source in spots):
+                bend = -0.45 if row - spots[source][1] > 1 else 0
+                arrow = {"arrowstyle": "->", "shrinkA": 8, "shrinkB": 8, "connectionstyle": f"arc3,rad={bend}"}
+                panel.annotate("", spots[node], spots[source], arrowprops=arrow, zorder=0)
+        panel.set(xlim=(-0.6, 1.6), ylim=(len(rows) - 0.5, -0.5))
+        panel.set_title(title, parse_math=False)
+    return figure
