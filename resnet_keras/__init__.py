@@ -1,0 +1,56 @@
+"""ResNet for Keras 3: blocks, whole networks, and a loader for the weight files that people have."""
+
+import keras
+
+from resnet_keras import frcnn, plots
+from resnet_keras.blocks import conv_block, identity_block, stage, stem
+from resnet_keras.errors import ImageError, WeightsError
+from resnet_keras.fast import Predictor, export, optimize
+from resnet_keras.images import list_images
+from resnet_keras.inference import Prediction, classify, embed
+from resnet_keras.layers import FixedBatchNormalization, Preprocessing
+from resnet_keras.loading import LoadReport, load_weights
+from resnet_keras.models import ResNet18, ResNet34, ResNet50, ResNet101, ResNet152, resnet
+from resnet_keras.presets import SAMPLE_PHOTO
+from resnet_keras.saving import save_weights
+from resnet_keras.staging import set_trainable, split, stages, summary
+
+__all__ = [
+    "SAMPLE_PHOTO",
+    "FixedBatchNormalization",
+    "ImageError",
+    "LoadReport",
+    "Prediction",
+    "Predictor",
+    "Preprocessing",
+    "ResNet18",
+    "ResNet34",
+    "ResNet50",
+    "ResNet101",
+    "ResNet152",
+    "WeightsError",
+    "classify",
+    "conv_block",
+    "embed",
+    "export",
+    "frcnn",
+    "identity_block",
+    "list_images",
+    "load_weights",
+    "optimize",
+    "plots",
+    "resnet",
+    "save_weights",
+    "set_trainable",
+    "split",
+    "stage",
+    "stages",
+    "stem",
+    "summary",
+]
+
+if keras.backend.backend() == "tensorflow":  # training is built on tf.data and tf.distribute
+    from resnet_keras import detection
+    from resnet_keras.training.finetuning import finetune
+
+    __all__ += ["detection", "finetune"]

@@ -1,0 +1,52 @@
+"""Anchors: their shapes, fitted to the data, and their grid."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from resnet_keras.detection.boxes import from_centres
+
+LEVELS = (3, 4, 5)  # a level's stride is 2 ** level
+Shapes = Sequence[Sequence[float]]  # (width, height) in pixels of the resized image
+DEFAULT = [(round(size / ratio**0.5), round(size * ratio**0.5)) for size in (40, 80, 160, 320) for ratio in (0.5, 1, 2)]
+
+
+def level_of(shape: Sequence[float]) -> int:
+    """The coarsest level whose cells are at most a quarter of the anchor's size."""
+    return min(max(math.floor(math.log2(math.sqrt(shape[0] * shape[1]) / 4)), LEVELS[0]), LEVELS[-1])
+
+
+def by_level(shapes: Shapes) -> dict[int, Shapes]:
+    return {level: [s for s in shapes if level_of(s) == level] for level in sorted(set(map(level_of, shapes)))}
+
+
+def grid(shapes: Shapes, level: int, rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
+    """The boxes of one level, in the order (row, column, shape)."""
+    cells = tf.cast(tf.stack(tf.meshgrid(tf.range(columns), tf.range(rows)), axis=-1), tf.float32)
+    return tf.reshape(from_centres((cells[:, :, None] + 0.5) * 2**level, tf.constant(shapes, tf.float32)), (-1, 4))
+
+
+def fit_shapes(boxes: np.ndarray, labels: np.ndarray, count: int = 9) -> list[tuple[float, float]]:
+    """k-means on the logs of the boxes' sides. Each class weighs the same, so a rare one gets its own anchors."""
+    points = np.log(np.maximum(boxes[:, 2:] - boxes[:, :2], 4))
+    weights = 1 / np.bincount(labels)[labels]
+    order = np.argsort(points.sum(axis=1))
+    centres = points[
+        order[np.searchsorted(np.cumsum(weights[order]), (np.arange(count) + 0.5) / count * weights.sum())]
+    ]
+    for _ in range(30):
+        nearest = np.square(points[:, None] - centres).sum(axis=2).argmin(axis=1)
+        groups = (nearest == index for index in np.unique(nearest))
+        centres = np.array([np.average(points[group], axis=0, weights=weights[group]) for group in groups])
+    return sorted({(round(w), round(h)) for w, h in np.exp(centres).tolist()}, key=math.prod)
+
+
+def best_iou(shapes: Shapes, boxes: np.ndarray) -> np.ndarray:
+    """Each box's overlap with its best anchor on the grid."""
+    centres, sizes = (boxes[:, None, :2] + boxes[:, None, 2:]) / 2, boxes[:, None, 2:] - boxes[:, None, :2]
+    anchors, strides = np.array(shapes), np.array([[2 ** level_of(shape)] for shape in shapes])
+    offsets = np.abs(centres % strides - strides / 2)
+    shared = np.clip((sizes + anchors) / 2 - offsets, 0, np.minimum(sizes, anchors)).prod(axis=2)
+    return (shared / (sizes.prod(axis=2) + anchors.prod(axis=1) - shared)).max(axis=1)

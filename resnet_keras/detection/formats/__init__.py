@@ -1,0 +1,1 @@
+"""A reader for each annotation format. They parse; `annotations` checks."""

@@ -1,0 +1,70 @@
+"""The detector's layers: a light pyramid with its proposal head, RoIAlign, and the box head."""
+
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import layers
+
+from resnet_keras import devices, roi
+from resnet_keras.detection.anchors import LEVELS, Shapes, by_level
+from resnet_keras.detection.boxes import centres_and_sizes
+from resnet_keras.fast.sparse import sparse_sample
+
+BINS = 7
+
+
+def pyramid(backbone: keras.Model, anchors: Shapes, channels: int) -> keras.Model:
+    """Images to `P3` to `P5`, and to `rpn<level>`: for each anchor, a score and four deltas."""
+    outputs, above = {}, None
+    for level in reversed(LEVELS):
+        x = layers.Conv2D(channels, 1, name=f"fpn{level}_lateral")(backbone.output[f"C{level}"])
+        if above is not None:
+            x = layers.Add(name=f"fpn{level}_sum")([x, layers.UpSampling2D(name=f"fpn{level}_up")(above)])
+        above = x
+        outputs[f"P{level}"] = layers.Conv2D(channels, 3, padding="same", name=f"fpn{level}_output")(x)
+
+    shared = layers.Conv2D(channels, 3, padding="same", activation="relu", kernel_initializer=_small(), name="rpn_conv")
+    for level, shapes in by_level(anchors).items():
+        output = layers.Conv2D(5 * len(shapes), 1, kernel_initializer=_small(), dtype="float32", name=f"rpn{level}")
+        outputs[f"rpn{level}"] = output(shared(outputs[f"P{level}"]))
+    return keras.Model(backbone.input, outputs, name="pyramid")
+
+
+def box_head(channels: int, classes: int) -> keras.Model:
+    """Aligned crops to class logits, background first, and one refinement of the box."""
+    x = crops = keras.Input((BINS * BINS * channels,))
+    for index in (1, 2):
+        x = layers.Dense(4 * channels, "relu", name=f"box_fc{index}")(x)
+    logits = layers.Dense(classes + 1, kernel_initializer=_small(), dtype="float32", name="box_class")(x)
+    deltas = layers.Dense(4, kernel_initializer=_small(0.001), dtype="float32", name="box_deltas")(x)
+    return keras.Model(crops, [logits, deltas], name="box_head")
+
+
+def _small(deviation: float = 0.01) -> keras.initializers.Initializer:
+    return keras.initializers.RandomNormal(stddev=deviation)
+
+
+def align(maps: Sequence[tf.Tensor], boxes: tf.Tensor) -> tf.Tensor:
+    """RoIAlign of (batch, n, 4) boxes, each on the level that suits its size, as (batch * n, 7 * 7 * channels)."""
+    batch, count, channels = tf.shape(boxes)[0], tf.shape(boxes)[1], maps[0].shape[-1]
+    cells = tf.concat([tf.reshape(tf.cast(level, tf.float32), (batch, -1, channels)) for level in maps], axis=1)
+    heights, widths = (tf.stack([tf.shape(level)[axis] for level in maps]) for axis in (1, 2))
+
+    boxes = tf.reshape(boxes, (-1, 4))
+    size = tf.sqrt(tf.reduce_prod(centres_and_sizes(boxes)[1], axis=1, keepdims=True))
+    level = tf.cast(size >= 224, tf.int32) + tf.cast(size >= 448, tf.int32)
+    x1, y1, x2, y2 = tf.split(boxes / tf.gather([2.0**number for number in LEVELS], level), 4, axis=1)
+    start = tf.gather(tf.cumsum(heights * widths, exclusive=True), level)
+    start += tf.repeat(tf.range(batch) * tf.shape(cells)[1], count)[:, None]
+    place = (start, tf.gather(heights, level), tf.gather(widths, level))
+    taps = roi.align_taps(*place, (x1, y1, x2 - x1, y2 - y1), BINS, np.arange(BINS), samples=2)
+
+    cells = tf.reshape(cells, (-1, channels))
+    if devices.gpus():
+        crops = roi.sample(cells, taps)
+    else:
+        index, weight = (tf.reshape(tf.stack(parts, axis=-1), (-1, len(taps))) for parts in zip(*taps, strict=True))
+        crops = sparse_sample(cells, index, weight)
+    return tf.reshape(crops, (-1, BINS * BINS * channels))

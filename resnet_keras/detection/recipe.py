@@ -1,0 +1,141 @@
+"""Fitting a detector's settings to the data, training it, and opening the result."""
+
+import math
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from resnet_keras.checkpoints.contents import check_archive, parse_json, reading
+from resnet_keras.detection import anchors, feeding
+from resnet_keras.detection.dataset import Annotations
+from resnet_keras.detection.evaluation import check_can_evaluate, evaluate
+from resnet_keras.detection.model import FasterRCNN
+from resnet_keras.errors import WeightsError
+from resnet_keras.files import PathLike
+from resnet_keras.staging import Trainable, learning_stages
+from resnet_keras.training.devices import default_strategy, training_precision
+from resnet_keras.training.driver import fit, warm_cosine
+from resnet_keras.training.run import Run, digest
+
+RESULT = "detector.keras"
+
+
+def _resized_boxes(data: Annotations, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The boxes that count, as the network sees them, and their classes' indices."""
+    scaled = [image.boxes * feeding.box_scale(image.size, feeding.resized(image.size, size)) for image in data]
+    counted = ~np.concatenate([image.difficult for image in data])
+    if not counted.any():
+        raise ValueError("the data has no boxes to train on")
+    labels = np.searchsorted(data.classes, [label for image in data for label in image.labels])
+    return np.concatenate(scaled)[counted], labels[counted]
+
+
+def fit_to(data: Annotations, size: int | None = None) -> dict[str, Any]:
+    """The classes, image size and anchors for this data: `FasterRCNN(**fit_to(data))`.
+
+    The size is the images' own, from 256 to 600, and up to 800 where a tenth of the objects would be under 20 pixels.
+    """
+    if size is None:
+        size = int(np.clip(np.median([min(image.size) for image in data]), 256, 600))
+        boxes, _ = _resized_boxes(data, size)
+        small = np.quantile(np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)), 0.1)
+        size = 32 * round(min(size * max(20 / small, 1), 800) / 32)
+    return {"classes": data.classes, "size": size, "anchors": anchors.fit_shapes(*_resized_boxes(data, size))}
+
+
+def coverage(model: FasterRCNN, data: Annotations) -> dict[str, float]:
+    """For each class, the share of its boxes that some anchor overlaps with an IoU of 0.5 or more."""
+    boxes, labels = _resized_boxes(data, model.size)
+    covered = anchors.best_iou(model.anchors, boxes) >= 0.5
+    return {data.classes[index]: float(covered[labels == index].mean()) for index in np.unique(labels)}
+
+
+def train(
+    data: Annotations,
+    out: PathLike,
+    validation: Annotations | None = None,
+    *,
+    depth: int | None = None,
+    weights: PathLike | None = "imagenet",
+    variant: str | None = None,
+    trainable: Trainable = (3, 4, 5),
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float = 2e-4,
+    size: int | None = None,
+    precision: str | None = None,
+    seed: int = 0,
+    strategy: tf.distribute.Strategy | None = None,
+) -> FasterRCNN:
+    """Train a detector, write it to `out/detector.keras`, and return it. The same call resumes a killed run.
+
+    Args:
+        validation: scored after each epoch.
+        epochs: None for 6, or as many more as it takes to see 1,200 images.
+        batch_size: over all devices. None: 2 for each.
+        size: the short side that images are resized to. None: see `fit_to`.
+
+    The other arguments are those of `finetune`.
+    """
+    strategy = strategy or default_strategy()
+    fitted, precision = fit_to(data, size), training_precision(precision)
+    if validation:
+        check_can_evaluate(data.classes, validation)
+    epochs = max(6, math.ceil(1200 / len(data))) if epochs is None else epochs
+    if epochs < 1:
+        raise ValueError(f"epochs must be 1 or more, not {epochs}")
+    batch_size = batch_size or 2 * strategy.num_replicas_in_sync
+    network = {"depth": depth, "weights": weights, "variant": variant, "trainable": sorted(learning_stages(trainable))}
+    recipe = {"epochs": epochs, "batch size": batch_size, "learning rate": learning_rate, "size": fitted["size"]}
+    contents = digest((image.path.name, image.boxes.tolist(), image.labels) for image in data)
+
+    with Run(out, RESULT, network | recipe | {"seed": seed, "data": contents}, strategy) as run:
+        if run.finished:
+            return load(run.result)
+        batches = feeding.training_batches(data, data.classes, fitted["size"], batch_size, seed)
+        keras.utils.set_random_seed(seed)
+        with strategy.scope():
+            model = FasterRCNN(
+                **fitted, depth=depth, weights=weights, variant=variant, trainable=trainable, precision=precision
+            )
+            optimizer = keras.optimizers.Adam(warm_cosine(learning_rate, epochs * batches.per_epoch))
+            model.compile(keras.optimizers.LossScaleOptimizer(optimizer) if precision == "float16" else optimizer)
+        run.say(data)
+        run.say(f"Short side {model.size}, anchors " + ", ".join(f"{w:g}x{h:g}" for w, h in model.anchors))
+        run.say("Anchor coverage: " + ", ".join(f"{name} {share:.0%}" for name, share in coverage(model, data).items()))
+
+        def validate() -> str:
+            if not validation:
+                return "no validation data"
+            scores = evaluate(model, validation, precision)
+            return f"validation mAP50 {scores.ap50:.3f}, mAP {scores.ap:.3f}"
+
+        fit(run, "detector", model, batches, epochs, validate)
+        model = model.copy()
+        run.finish(model)
+    return model
+
+
+def load(path: PathLike) -> FasterRCNN:
+    """Open a saved detector, or the one in a run's folder."""
+    path = Path(path).expanduser()
+    path = path / RESULT if path.is_dir() else path
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no detector at {path}")
+    try:
+        if not zipfile.is_zipfile(path):
+            raise WeightsError("it is not a whole .keras file")
+        with reading(), zipfile.ZipFile(path) as archive:
+            check_archive(archive)
+            saved = parse_json(archive.read("config.json"))
+            if saved["class_name"] != "FasterRCNN":
+                raise WeightsError(f"it holds a {saved['class_name']} model, not a detector")
+            model = FasterRCNN.from_config(saved["config"])
+            model.load_weights(path)
+    except WeightsError as error:
+        raise WeightsError(f"{path}: {error}") from error
+    return model

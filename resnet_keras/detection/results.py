@@ -1,0 +1,68 @@
+"""What the detector found in one image."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from resnet_keras.images import Source, decode
+
+_COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+
+
+class Detection(NamedTuple):
+    label: str
+    score: float
+    box: tuple[float, ...]  # x1, y1, x2, y2 in the image's own pixels
+
+
+@dataclass
+class Detections:
+    """A sequence of `Detection`s, best first, which draws itself in a notebook."""
+
+    image: Source = field(repr=False)
+    boxes: np.ndarray
+    labels: list[str]
+    scores: np.ndarray
+    best_score: float  # even if below the threshold: tells "nearly" from "nothing"
+    classes: list[str] = field(repr=False)
+    proposals: np.ndarray = field(repr=False)  # what the first stage offered, best first
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: int) -> Detection:
+        return Detection(self.labels[index], float(self.scores[index]), tuple(self.boxes[index].tolist()))
+
+    def __iter__(self) -> Iterator[Detection]:
+        return (self[index] for index in range(len(self)))
+
+    def draw(self) -> Image.Image:
+        captions = [f"{found.label} {found.score:.2f}" for found in self]
+        return draw_boxes(self.image, self.boxes, captions, [self.classes.index(label) for label in self.labels])
+
+    def _repr_jpeg_(self) -> bytes:
+        picture, buffer = self.draw(), io.BytesIO()
+        picture.thumbnail((800, 800))
+        picture.save(buffer, "JPEG")
+        return buffer.getvalue()
+
+
+def draw_boxes(
+    image: Source | str, boxes: np.ndarray, captions: list[str] | None = None, colours: list[int] | None = None
+) -> Image.Image:
+    """A copy of the image with boxes on it. `colours` holds a small integer for each box."""
+    picture = decode(image).copy()  # type: ignore[arg-type]
+    pen, thickness = ImageDraw.Draw(picture), max(round(max(picture.size) / 400), 1)
+    font = ImageFont.load_default(8 + 3 * thickness)
+    for index, box in reversed(list(enumerate(np.asarray(boxes).tolist()))):
+        colour = _COLOURS[colours[index] % len(_COLOURS) if colours else 0]
+        pen.rectangle(box, outline=colour, width=thickness)
+        if captions:
+            corner = (box[0] + thickness, box[1])
+            pen.rectangle(pen.textbbox(corner, captions[index], font), fill=colour)
+            pen.text(corner, captions[index], "white", font)
+    return picture
