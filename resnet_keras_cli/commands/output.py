@@ -1,0 +1,32 @@
+"""What the commands print."""
+
+import sys
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from tqdm import tqdm
+
+from resnet_keras import devices
+from resnet_keras.errors import ImageError
+from resnet_keras.images import Source
+
+T = TypeVar("T")
+
+
+def say(message: object) -> None:
+    tqdm.write(str(message), file=sys.stderr)
+
+
+def for_each(sources: list[Source], results: Iterable[T | ImageError], show: Callable[[str, T], None]) -> int:
+    """Show each result as it comes, and name each image that failed. Returns the exit status."""
+    status = 0
+    quiet = len(sources) < 100 or sys.stdout.isatty() or not sys.stderr.isatty()
+    for index, result in enumerate(tqdm(results, total=len(sources), unit="image", disable=quiet)):
+        if isinstance(result, ImageError):
+            say(f"resnet-keras: cannot read {sources[index]}: {result}")
+            status = 1
+        else:
+            show(str(sources[index]), result)
+    if not status or len(sources) > 1:
+        say(f"Ran on {devices.describe()}")
+    return status

@@ -1,0 +1,116 @@
+"""The command's arguments. Each becomes a keyword of the function of the same name in `commands`."""
+
+import argparse
+from collections.abc import Sequence
+from typing import NoReturn
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+
+def _stages(text: str) -> bool | list[int]:
+    try:
+        return text.lower() == "all" if text.lower() in ("all", "none") else list(map(int, text.split(",")))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected stages such as 4,5, or all, or none, not {text!r}") from None
+
+
+def _positive(text: str) -> int:
+    if not text.isdigit() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """An option that is not given is left out, so that the library's default holds."""
+    parser = _Parser(prog="resnet-keras", description="ResNet for Keras 3. Results go to stdout, progress to stderr.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
+
+    def network(sub: argparse.ArgumentParser, weights: bool = True) -> None:
+        if weights:
+            sub.add_argument("--weights", help="imagenet (the default), a preset, or a weight file")
+        sub.add_argument("--depth", type=int, help="18, 34, 50, 101 or 152 (default: what the weights hold, else 50)")
+        sub.add_argument("--variant", help="the graph, where the weights do not tell")
+
+    def results(sub: argparse.ArgumentParser, *precisions: str) -> None:
+        sub.add_argument("--json", dest="as_json", action="store_true", help="print JSON Lines")
+        sub.add_argument(
+            "--precision", choices=("float32", "bfloat16", "float16", *precisions), help="default: float32"
+        )
+
+    def training(sub: argparse.ArgumentParser, stages: str) -> None:
+        sub.add_argument("--out", required=True, metavar="DIR", help="the run's folder; the same command resumes it")
+        network(sub)
+        sub.add_argument(
+            "--trainable", type=_stages, metavar="STAGES", help=f"all, none, or a list (default: {stages})"
+        )
+        sub.add_argument("--epochs", type=_positive, help="default: by the size of the data")
+        sub.add_argument("--batch-size", type=_positive, help="over all devices")
+        sub.add_argument("--learning-rate", type=float, help="Adam's peak rate")
+        sub.add_argument(
+            "--size", type=_positive, help="the short side that images are resized to (default: by the data)"
+        )
+        precisions = ("float32", "bfloat16", "float16")
+        sub.add_argument("--precision", choices=precisions, help="default: bfloat16 where the hardware has it")
+        sub.add_argument("--seed", type=int)
+
+    sub = command("classify", "label images")
+    sub.add_argument("images", nargs="*", help="files or folders (default: a bundled photo)")
+    network(sub)
+    sub.add_argument("--top", type=_positive, help="labels per image (default: 5)")
+    results(sub, "int8")
+
+    sub = command("embed", "turn images into feature vectors")
+    sub.add_argument("images", nargs="+", help="files or folders")
+    network(sub)
+    sub.add_argument("--out", metavar="FILE.npz", help="write the arrays `images` and `embeddings` instead of printing")
+    results(sub, "int8")
+
+    sub = command("inspect", "say what a weight file is, and how to open it")
+    sub.add_argument("file")
+    sub.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
+
+    sub = command("convert", "turn any ResNet weight file into our h5, or a .keras model")
+    sub.add_argument("weights", help="imagenet, a preset, or a weight file")
+    sub.add_argument("target", help="ends in .h5 or .keras")
+    network(sub, weights=False)
+
+    sub = command("export", "write a model for another runtime, preprocessing included")
+    sub.add_argument("source", nargs="?", help="the same as --weights")
+    sub.add_argument("target", help="a .tflite or .onnx file, or a folder for a SavedModel")
+    network(sub)
+
+    sub = command("finetune", "train a classifier on a folder per class")
+    sub.add_argument("folder")
+    training(sub, "5")
+    sub.add_argument("--validation", type=float, metavar="SHARE", help="the share that is held out (default: 0.1)")
+    sub.add_argument("--no-augment", dest="augment", action="store_false")
+    sub.add_argument("--norm", choices=("fixed", "batch"), help="default: fixed")
+
+    data = "a Pascal VOC folder, COCO JSON, CSV, or keras-frcnn's text file"
+    sub = command("train", "train a detector on your boxes")
+    sub.add_argument("data", help=data)
+    sub.add_argument("--split", metavar="NAME", help="default: train")
+    sub.add_argument("--val-split", metavar="NAME", help="scored after each epoch (default: val, if training on train)")
+    sub.add_argument("--val-data", metavar="DATA", help="validation annotations in another file")
+    training(sub, "3,4,5")
+
+    sub = command("detect", "find objects in images")
+    sub.add_argument("model", help="a detector.keras, or its folder")
+    sub.add_argument("images", nargs="+", help="files or folders")
+    sub.add_argument("--min-score", type=float, metavar="S", help="default: 0.5")
+    sub.add_argument("--draw", metavar="DIR", help="write each image there, with its boxes")
+    results(sub)
+
+    sub = command("evaluate", "score a detector, class by class")
+    sub.add_argument("model", help="a detector.keras, or its folder")
+    sub.add_argument("data", help=data)
+    sub.add_argument("--split", metavar="NAME", help="default: test, else val")
+    results(sub)
+
+    return parser.parse_args(argv)
