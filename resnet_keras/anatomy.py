@@ -122,7 +122,7 @@ class Anatomy:
             scale, offset = steps[0].config["scale"], steps[0].config["offset"]
             if isinstance(scale, int | float) and isinstance(offset, int | float) and scale > 0:
                 return replace(usual, bgr=False, mean=(-offset / scale,) * 3, std=(1 / scale,) * 3)
-        if not steps:
+        if not steps or steps[0].kind == "Preprocessing":
             return usual
         text = json.dumps([node.config for node in steps])
         is_preprocess_input = "preprocess_input" in text or "103.93" in text

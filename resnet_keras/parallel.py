@@ -8,7 +8,8 @@ from typing import TypeVar
 from resnet_keras.devices import cores
 from resnet_keras.errors import ImageError
 
-A, B = TypeVar("A"), TypeVar("B")
+A = TypeVar("A")
+B = TypeVar("B")
 
 
 def read_ahead(read: Callable[[A], B], sources: Iterable[A], ahead: int) -> Iterator[B | ImageError]:

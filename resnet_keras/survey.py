@@ -12,7 +12,7 @@ from resnet_keras.naming import NAMINGS, place_of
 from resnet_keras.presets import default_labels
 from resnet_keras.variants import Pixels
 
-_SETTINGS = ("strides", "padding", "use_bias", "epsilon", "step", "sampling")
+_SETTINGS = ("strides", "padding", "use_bias", "epsilon", "step", "sampling", "scale", "offset")
 
 
 class Survey(Anatomy):
@@ -24,8 +24,11 @@ class Survey(Anatomy):
         self.model = model
         self.layers: dict[Node, keras.layers.Layer] = {}
         nodes = {layer: self._node(layer) for layer in dict.fromkeys(_leaves(model))}
+        calls = {layer: layer._inbound_nodes[:1] for layer in nodes}
+        for nested in filter(lambda part: isinstance(part, keras.Function), model._flatten_layers(include_self=False)):
+            calls[nested.inputs[0]._keras_history.operation] = nested._inbound_nodes[-1:]
         for layer, node in nodes.items():
-            sources = [x._keras_history.operation for call in layer._inbound_nodes[:1] for x in call.input_tensors]
+            sources = [x._keras_history.operation for call in calls[layer] for x in call.input_tensors]
             node.inputs = [nodes.get(source) or Node(source.name, type(source).__name__, {}) for source in sources]
         super().__init__(list(nodes.values()))
 
@@ -55,7 +58,8 @@ class Survey(Anatomy):
     def fed_pixels(self) -> Pixels | None:
         """What the stem is fed: by the model's Preprocessing layer, or else as its weights were."""
         layer = self.first(Preprocessing) or self.first(Card)
-        return Pixels(**layer.note["pixels"]) if layer and "pixels" in layer.note else None
+        usual = Pixels(**layer.note["pixels"]) if layer and "pixels" in layer.note else None
+        return usual and (self.pixels(usual) or usual)
 
     def labels(self) -> list[str] | None:
         """The class names of the last dense layer."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import safetensors
 
-from resnet_keras.checkpoints import classic_h5, keras3, state_dicts
+from resnet_keras.checkpoints import classic_h5, hdf5, keras3, state_dicts
 from resnet_keras.checkpoints.contents import Contents, check_archive
 from resnet_keras.errors import WeightsError
 
@@ -27,7 +27,7 @@ def read(path: Path, stack: ExitStack) -> Contents:
     if head[8:9] == b"{":
         return state_dicts.read_safetensors(stack.enter_context(safetensors.safe_open(path, "np")))
     if h5py.is_hdf5(path):
-        h5 = stack.enter_context(h5py.File(path, "r"))
+        h5 = stack.enter_context(hdf5.open_file(stack.enter_context(path.open("rb"))))
         return classic_h5.read(h5) if classic_h5.holds(h5) else keras3.read(h5)
     if head.startswith(b"PK"):
         archive = stack.enter_context(zipfile.ZipFile(path))

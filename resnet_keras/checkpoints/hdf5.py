@@ -1,13 +1,46 @@
 """Walking an HDF5 file without ever leaving it."""
 
 import math
-from typing import Any
+import struct
+from typing import IO, Any
 
 import h5py
 import numpy as np
 
 from resnet_keras.checkpoints.contents import Tensor, within_limit
 from resnet_keras.errors import WeightsError
+
+
+def open_file(stream: IO[bytes]) -> h5py.File:
+    return h5py.File(_CheckedStream(stream), "r")
+
+
+class _CheckedStream:
+    """libhdf5 loops for ever on a string heap in which a size is damaged, so each heap is checked as it is read."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self.read, self.seek, self.tell = stream.read, stream.seek, stream.tell
+
+    def readinto(self, buffer: Any) -> int:
+        start, count = self.tell(), self._stream.readinto(buffer)
+        if memoryview(buffer)[:5].tobytes() == b"GCOL\x01":
+            self._check_heap(start)
+            self.seek(start + count)
+        return count
+
+    def _check_heap(self, start: int) -> None:
+        def header(offset: int) -> tuple[int, int]:
+            self.seek(start + offset)
+            return struct.unpack("<H6xQ", self.read(16))
+
+        offset, (_, end) = 16, header(0)
+        while offset + 16 <= end:
+            index, size = header(offset)
+            length = 16 + -(-size // 8) * 8 if index else size  # entry 0 is the free space, header included
+            if not 16 <= length <= end - offset:
+                raise WeightsError("it is damaged (a heap of strings has an impossible size)")
+            offset += length
 
 
 class Walker:

@@ -10,7 +10,7 @@ from typing import Any
 import h5py
 
 from resnet_keras.checkpoints.contents import Contents, check_archive, parse_json, within_limit
-from resnet_keras.checkpoints.hdf5 import Walker, text
+from resnet_keras.checkpoints.hdf5 import Walker, open_file, text
 from resnet_keras.checkpoints.keras_config import nodes_in, sublayers
 from resnet_keras.checkpoints.unnamed import name_by_position
 
@@ -22,7 +22,7 @@ def read_archive(archive: zipfile.ZipFile) -> Contents:
     within_limit(archive.getinfo("config.json").file_size, "bytes of JSON")
     config = parse_json(archive.read("config.json"))
     nodes = nodes_in(config)
-    contents = read(h5py.File(io.BytesIO(archive.read("model.weights.h5"))), dict(_names_by_path(config)))
+    contents = read(open_file(io.BytesIO(archive.read("model.weights.h5"))), dict(_names_by_path(config)))
     contents.container, contents.nodes = "Keras model (.keras)", nodes
     return contents
 

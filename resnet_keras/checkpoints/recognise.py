@@ -131,10 +131,11 @@ class Checkpoint:
 
     def _pixels(self) -> Pixels | None:
         if "pixels" in self._notes or self.writer == "resnet_keras":
-            return Pixels(**self._notes["pixels"]) if self._notes.get("pixels") else None
-        if not (self.contents.nodes or self._writer.detector) and self._has_layer("rescaling|normalization|lambda"):
-            return None
-        return self._anatomy.pixels(PIXELS[self._writer.pixels])
+            usual = self._notes.get("pixels") and Pixels(**self._notes["pixels"])
+        else:
+            usual = PIXELS[self._writer.pixels]
+        unseen_steps = not self.contents.nodes and self._has_layer("rescaling|normalization|lambda")
+        return self._anatomy.pixels(usual) if usual and (self._writer.detector or not unseen_steps) else None
 
     def _top(self) -> Top | None:
         found: Any = None

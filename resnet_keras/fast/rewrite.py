@@ -54,7 +54,7 @@ def rewrite(model: keras.Model, precision: str, *, frozen: bool = False, roi_hea
             dtypes = [x.dtype for x in step.node.input_tensors]
             tensors = [x if x.dtype == old else keras.ops.cast(x, old) for x, old in zip(tensors, dtypes, strict=True)]
             if frozen or names.setdefault(operation.name, operation) is not operation:
-                operation = _Borrowed(operation)
+                return _Borrowed(step)(tensors)
         return step.run(operation, tensors)
 
     fast = graph.build(run, f"{model.name}_optimized")
@@ -69,13 +69,13 @@ class _Borrowed(keras.layers.Layer):
     There its name might clash with another's, and it would keep the frozen weights alive as long as the original.
     """
 
-    def __init__(self, operation: keras.Operation) -> None:
+    def __init__(self, step: Step) -> None:
         super().__init__(autocast=False)
-        self.operation, self.built = operation, True
-        self._allow_non_tensor_positional_args = True
+        self.operation, self.built = step.operation, True
+        self._run, self._outputs = step.run, lambda: [(x.shape, x.dtype) for x in step.node.outputs]
 
-    def call(self, *args: Tensor, **kwargs: Tensor) -> Tensor:
-        return self.operation(*args, **kwargs)
+    def call(self, tensors: Tensor) -> list[Tensor]:
+        return self._run(self.operation, keras.tree.flatten(tensors))
 
-    def compute_output_spec(self, *args: Tensor, **kwargs: Tensor) -> Tensor:
-        return self.operation.compute_output_spec(*args, **kwargs)
+    def compute_output_spec(self, tensors: Tensor) -> list[Tensor]:
+        return [keras.KerasTensor(shape, dtype) for shape, dtype in self._outputs()]

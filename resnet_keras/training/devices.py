@@ -1,7 +1,10 @@
 """Choosing where training runs."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 import tensorflow as tf
 
@@ -16,6 +19,26 @@ def default_strategy() -> tf.distribute.Strategy:
     if os.environ.get("TF_CONFIG"):
         return tf.distribute.MultiWorkerMirroredStrategy()
     return tf.distribute.MirroredStrategy() if len(devices.gpus()) > 1 else tf.distribute.get_strategy()
+
+
+@contextmanager
+def reduce_mended(strategy: tf.distribute.Strategy) -> Iterator[None]:
+    """Keras's `fit` calls `strategy.reduce` in two ways that fail on several workers.
+
+    It averages the whole first batch only to learn its shapes, and each scalar metric along an axis that it has not.
+    """
+
+    def reduce(operation: Any, value: Any, axis: int | None = None) -> Any:
+        local = strategy.experimental_local_results(value)[0]
+        if tf.nest.is_nested(value):
+            return local
+        return type(strategy).reduce(strategy, operation, value, axis if local.shape.rank else None)
+
+    strategy.reduce = reduce
+    try:
+        yield
+    finally:
+        del strategy.reduce
 
 
 def is_chief(strategy: tf.distribute.Strategy) -> bool:

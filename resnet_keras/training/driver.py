@@ -11,6 +11,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from resnet_keras.training.batches import Batches
+from resnet_keras.training.devices import reduce_mended
 from resnet_keras.training.run import Run
 
 CHECKPOINT_SECONDS = 60.0
@@ -44,7 +45,8 @@ def fit(
     every = 0.5 if sys.stderr.isatty() else 30
     with tqdm(desc=phase, total=stop, initial=start, unit="step", disable=quiet, mininterval=every) as bar:
         monitor = _Monitor(run, phase, state, batches, range(start, stop), validate, bar)
-        model.fit(dataset, steps_per_epoch=stop - start, shuffle=False, verbose=0, callbacks=[monitor])
+        with reduce_mended(run.strategy):
+            model.fit(dataset, steps_per_epoch=stop - start, shuffle=False, verbose=0, callbacks=[monitor])
 
 
 class _Monitor(keras.callbacks.Callback):
@@ -80,8 +82,8 @@ class _Monitor(keras.callbacks.Callback):
         first_epoch_ends = step == self.batches.per_epoch
         if now - self.saved_at > CHECKPOINT_SECONDS or step == self.steps.stop or first_epoch_ends:
             self._save(step)
-        if not within:
-            if self.validate and self.run.chief:
+        if self.validate and not within:
+            if self.run.chief:
                 self.bar.write(f"epoch {epoch}: {status}; {self.validate()}", file=sys.stderr)
             self.model.reset_metrics()
             self.since, self.images = time.monotonic(), 0

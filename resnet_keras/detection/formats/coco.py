@@ -12,7 +12,7 @@ _SPLIT = re.compile(r"(?<![a-z])(trainval|train|validation|valid|val|test)(?![a-
 
 def files_by_split(folder: Path) -> dict[str, Path]:
     """Finds `train.json`, `annotations/instances_train2017.json` and `train/_annotations.coco.json`."""
-    found = {}
+    found: dict[str, Path] = {}
     for path in sorted([*folder.glob("*.json"), *folder.glob("*/*.json")]):
         relative = path.relative_to(folder).as_posix().lower()
         if (match := _SPLIT.search(relative)) and not path.name.startswith(("captions", "person_keypoints", ".")):

@@ -1,0 +1,34 @@
+import keras
+import pytest
+from hypothesis import HealthCheck, settings
+
+import resnet_keras as rk
+import tests.helpers  # noqa: F401
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=25, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(scope="session")
+def pretrained():
+    """ResNet-18 with its published weights."""
+    try:
+        return rk.ResNet18()
+    except rk.WeightsError as error:
+        if "download failed" not in str(error):
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture
+def mixed(request):
+    keras.config.set_dtype_policy(request.param)
+    yield request.param
+    keras.config.set_dtype_policy("float32")

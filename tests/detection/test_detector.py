@@ -1,0 +1,70 @@
+import json
+
+import keras
+import numpy as np
+import pytest
+from PIL import Image
+
+from resnet_keras import detection
+from resnet_keras_cli import run
+from tests.detection import shapes
+from tests.helpers import TINY_BASIC, assert_close
+
+TINY = {"depth": TINY_BASIC, "weights": None, "trainable": True, "size": 128}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shapes")
+    return shapes.as_voc(folder, shapes.draw(folder))
+
+
+@pytest.fixture(scope="module")
+def trained(folder):
+    data = detection.read_annotations(folder)
+    return detection.train(data, folder / "run", **TINY, epochs=60, learning_rate=1e-3, precision="float32")
+
+
+def test_overfits_and_finds_the_objects_again_after_reloading(trained, folder):
+    data = detection.read_annotations(folder)
+    assert detection.evaluate(trained, data).ap50 > 0.95
+    expected = trained.detect(data[1].path)[0]
+    for reloaded in (keras.saving.load_model(folder / "run" / "detector.keras"), detection.load(folder / "run")):
+        assert (reloaded.classes, reloaded.anchors) == (["blue", "red"], trained.anchors)
+        assert_close(reloaded.detect(data[1].path)[0].boxes, expected.boxes)
+
+
+def test_boxes_are_in_the_original_pixels(trained, folder):
+    image = detection.read_annotations(folder)[0]
+    found = trained.detect(Image.open(image.path).resize((480, 384)))[0]
+    for label, box in zip(image.labels, image.boxes, strict=True):
+        assert np.abs(found.boxes[found.labels.index(label)] / 3 - box).max() < 6
+    assert found.draw().size == (480, 384)
+    assert found._repr_jpeg_().startswith(b"\xff\xd8")
+
+
+def test_plain_fit_on_images_of_different_sizes_and_without_boxes(tmp_path):
+    rows = shapes.draw(tmp_path, 4)
+    data = detection.read_annotations(
+        shapes.as_lines(tmp_path, [*rows[:2], *((f"{i}.png", *[""] * 5) for i in (1, 2, 3))])
+    )
+    model = detection.FasterRCNN(data.classes, **TINY, channels=16)
+    model.compile(keras.optimizers.Adam(1e-3))
+    losses = model.fit(model.batches(data), epochs=6, verbose=0, shuffle=False).history["loss"]
+    assert losses[-1] < losses[0]
+
+
+def test_the_commands(trained, folder, tmp_path, capsys):
+    model, image, blank = str(folder / "run"), str(folder / "JPEGImages" / "0.png"), str(tmp_path / "blank.png")
+    Image.new("RGB", (160, 128), (128, 128, 128)).save(blank)
+    assert run(["detect", model, image, blank, "--json", "--draw", str(tmp_path / "drawn")]) == 0
+    full, empty = map(json.loads, capsys.readouterr().out.splitlines())
+    assert {found["label"] for found in full["detections"]} == {"blue", "red"}
+    assert empty["detections"] == [] and 0 < empty["best_score"] < 0.5
+    assert sorted(path.name for path in (tmp_path / "drawn").iterdir()) == ["0.jpg", "blank.jpg"]
+    assert run(["evaluate", model, str(folder), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["classes"]["red"]["AP50"] > 0.9
+    assert run(["train", str(folder), "--out", model]) == 1
+    assert "holds another run" in capsys.readouterr().err
+    assert run(["detect", image, image]) == 1
+    assert "not a whole .keras file" in capsys.readouterr().err

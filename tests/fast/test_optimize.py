@@ -1,0 +1,97 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from keras import layers
+
+import resnet_keras as rk
+from resnet_keras.fast.folded import FoldedConv
+from resnet_keras.variants import VARIANTS
+from tests.helpers import TINY, TINY_BASIC, assert_close, by_hand, pixels, randomise, tiny
+from tests.test_frcnn import detector, inputs
+
+
+def strided(model):
+    return {layer.conv.name for layer in model.layers if isinstance(layer, FoldedConv) and layer.strides == (2, 2)}
+
+
+def gradients(model, x, variables):
+    with tf.GradientTape() as tape:
+        loss = sum(tf.reduce_sum(tf.square(y)) for y in keras.tree.flatten(model(x, training=True)))
+    return tape.gradient(loss, variables)
+
+
+@settings(max_examples=12)
+@given(
+    st.sampled_from(list(VARIANTS)),
+    st.sampled_from([TINY, TINY_BASIC]),
+    st.sampled_from([32, 16]),
+    st.sampled_from(["C4", ("C3", "C5"), "C5"]),
+    st.integers(20, 70),
+)
+def test_same_outputs_and_gradients(variant, depth, output_stride, outputs, height):
+    model = tiny(variant, depth=depth, outputs=outputs, output_stride=output_stride)
+    fast, x, variables = rk.optimize(model), pixels(height, 91 - height), model.trainable_weights
+    assert {id(weight) for weight in fast.weights} == {id(weight) for weight in model.weights}
+    assert_close(fast(x), model(x))
+    assert_close(gradients(fast, x, variables), gradients(model, x, variables))
+
+
+def test_strides_move_only_where_nothing_else_reads_the_map():
+    assert strided(rk.optimize(by_hand())) == {"conv1", "res2b_branch2b", "res3a_branch2b", "res4b_branch2b"}
+    assert {"res2b_branch2b", "res4a_branch2a"} < strided(rk.optimize(tiny("keras-frcnn", outputs=("C3", "C4"))))
+
+
+def test_a_conv_with_two_readers_is_not_folded():
+    image = keras.Input((None, None, 3))
+    x = layers.Conv2D(4, 3)(image)
+    model = randomise(keras.Model(image, rk.FixedBatchNormalization()(x) * 2 + x))
+    assert not any(isinstance(layer, FoldedConv) for layer in rk.optimize(model).layers)
+    assert_close(rk.optimize(model)(pixels()), model(pixels()))
+
+
+def test_live_norms_are_folded_only_while_frozen():
+    model = tiny(norm="batch", trainable=(5,))
+    fast = rk.optimize(model)
+    assert sum(isinstance(layer, layers.BatchNormalization) for layer in fast.layers) == 4
+    assert_close(fast(pixels(), training=True), model(pixels(), training=True))
+    rk.set_trainable(model, True)
+    with pytest.raises(ValueError, match=r"call rk\.optimize again"):
+        fast(pixels(), training=True)
+
+
+def test_nested_models_with_the_same_layer_names():
+    image = keras.Input((None, None, 3))
+    inner = keras.Sequential([keras.Input((None, None, 3)), tiny(seed=1), layers.Dropout(0.5)])
+    model = keras.Model(image, {"sum": tiny()(image) + inner(image), "again": inner(255 - image)})
+    assert_close(rk.optimize(model)(pixels()), model(pixels()))
+    assert_close(rk.Predictor(model)(pixels()), model(pixels()))
+
+
+def test_keras_applications():
+    model = randomise(keras.applications.ResNet50(weights=None, include_top=False))
+    assert_close(rk.Predictor(model)(pixels() / 255), model(pixels() / 255))
+
+
+def test_the_frcnn_parts():
+    model = randomise(detector())
+    fast, variables = rk.optimize(model), model.trainable_weights
+    assert fast.output_names == model.output_names
+    assert_close(gradients(fast, inputs(), variables), gradients(model, inputs(), variables))
+
+
+@pytest.mark.filterwarnings("ignore:this machine has no hardware")
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
+def test_training_it_trains_the_original(precision):
+    model, x, y = tiny(trainable=(4, 5)), pixels(), np.ones((2, 5))
+    fast, stem = rk.optimize(model, precision), model.get_layer("conv1").kernel.numpy()
+    assert fast(x).dtype == "float32"
+    assert_close(fast(x), model(x), 0.05)
+    before = np.square(model(x) - y).mean()
+    fast.compile(keras.optimizers.Adam(1e-3), "mse")
+    fast.fit(x, y, epochs=25, verbose=0)
+    assert isinstance(fast.optimizer, keras.optimizers.LossScaleOptimizer) == (precision == "float16")
+    assert np.square(model(x) - y).mean() < before / 2
+    assert np.array_equal(stem, model.get_layer("conv1").kernel)

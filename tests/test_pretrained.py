@@ -1,0 +1,65 @@
+"""The published weights, against timm's numbers."""
+
+import keras
+import numpy as np
+import pytest
+
+import resnet_keras as rk
+from resnet_keras.images import prepare
+from resnet_keras.presets import PRESETS
+from resnet_keras_cli import run
+from tests.helpers import SHARED, assert_close, needs_shared, resnet50_by_hand
+
+pytestmark = pytest.mark.usefixtures("pretrained")  # skips where nothing can be downloaded
+
+
+def photos():
+    expected = np.load(SHARED / "imagenet" / "timm_reference.npz")
+    return [SHARED / "imagenet" / "photos" / str(name) for name in expected["files"]], expected
+
+
+@needs_shared
+@pytest.mark.parametrize("converted", [False, True])
+@pytest.mark.parametrize("preset", ["resnet50.a1_in1k", "resnet50.tv_in1k", "resnet18.a1_in1k"])
+def test_presets_equal_timm(preset, converted, tmp_path):
+    (paths, expected), weights = photos(), str(tmp_path / "w.h5") if converted else preset
+    if converted:
+        assert run(["convert", preset, weights]) == 0
+    model = rk.resnet(weights=weights, classifier_activation=None)
+    crops = np.stack([prepare(path, PRESETS[preset].pixels, (224, 224, 3)) for path in paths[:16]])
+    assert_close(model(crops), expected[f"{preset}/logits"])
+    best = [predictions[0].index for predictions in rk.classify(model, paths)]
+    assert (best == expected[f"{preset}/top1"]).sum() >= 199
+    for name, features in rk.resnet(weights=weights, outputs=("C2", "C3", "C4", "C5"))(expected["patch"]).items():
+        assert_close(features[..., :16], expected[f"{preset}/{name}"])
+
+
+def test_composed_by_hand_labels_photos_as_resnet50_does(tmp_path):
+    assert run(["convert", "imagenet", path := str(tmp_path / "resnet50.h5")]) == 0
+    image = keras.Input((None, None, 3))
+    model = keras.Model(image, resnet50_by_hand(rk.Preprocessing("imagenet")(image), "torchvision"))
+    assert not rk.load_weights(model, path).left
+    images = [rk.SAMPLE_PHOTO, *(photos()[0][:6] if SHARED.is_dir() else [])]
+    labelled = rk.classify(model, images)
+    assert labelled == rk.classify(rk.ResNet50(), images)
+    assert "cat" in labelled[0][0].label
+
+
+def test_the_same_weights_under_transformers_names():
+    from huggingface_hub import hf_hub_download
+
+    hf_hub_download("microsoft/resnet-50", "config.json")
+    model = rk.resnet(weights=hf_hub_download("microsoft/resnet-50", "model.safetensors"))
+    assert_close(model.get_weights(), rk.ResNet50().get_weights(), 0)
+
+
+@needs_shared
+def test_lower_precision_keeps_the_accuracy(pretrained):
+    paths, expected = photos()
+    hits = {
+        precision: sum(best[0].index == label for best, label in zip(found, expected["labels"], strict=True))
+        for precision in ("float32", "bfloat16", "int8")
+        if (found := rk.classify(pretrained, paths, 1, precision))
+    }
+    assert hits["float32"] - hits["bfloat16"] <= 1  # half a point of 200
+    assert hits["float32"] - hits["int8"] <= 2
