@@ -52,10 +52,10 @@ class Detections:
 
 
 def draw_boxes(
-    image: Source | str, boxes: np.ndarray, captions: list[str] | None = None, colours: list[int] | None = None
+    image: Source, boxes: np.ndarray, captions: list[str] | None = None, colours: list[int] | None = None
 ) -> Image.Image:
     """A copy of the image with boxes on it. `colours` holds a small integer for each box."""
-    picture = decode(image).copy()  # type: ignore[arg-type]
+    picture = decode(image).copy()
     pen, thickness = ImageDraw.Draw(picture), max(round(max(picture.size) / 400), 1)
     font = ImageFont.load_default(8 + 3 * thickness)
     for index, box in reversed(list(enumerate(np.asarray(boxes).tolist()))):

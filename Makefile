@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint notebooks
+
+demo: $(VENV)/.base
+	$(BIN)/resnet-keras classify
+
+test: $(VENV)/.dev
+	$(BIN)/pytest
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+notebooks: $(VENV)/.dev
+	PATH="$(abspath $(BIN)):$$PATH" jupyter-execute notebooks/*.ipynb
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: setup.cfg | $(BIN)/pip
+	$(BIN)/pip install -e .
+	touch $@
+
+$(VENV)/.dev: setup.cfg | $(BIN)/pip
+	$(BIN)/pip install -e '.[test,lint]'
+	touch $@

@@ -1,0 +1,1 @@
+"""Timings side by side with the alternatives. See docs/speed.md."""

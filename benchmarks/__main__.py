@@ -1,0 +1,20 @@
+"""python -m benchmarks [networks] [startup] [pipeline]: by default all three."""
+
+import argparse
+from importlib import metadata
+
+from benchmarks import networks, pipeline, startup
+from resnet_keras import devices
+
+SECTIONS = {"networks": networks.main, "startup": startup.main, "pipeline": pipeline.main}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+parser.add_argument("--photos", help="a folder of JPEG files (default: variations on the bundled photo)")
+options = parser.parse_args()
+
+wanted = ("tensorflow", "keras", "ai-edge-litert", "torch", "onnxruntime", "openvino")
+versions = {f"{found.name} {found.version}" for found in metadata.distributions() if found.name in wanted}
+print(f"{devices.describe()}; {', '.join(sorted(versions))}")
+for section in options.sections or SECTIONS:
+    SECTIONS[section](options)
