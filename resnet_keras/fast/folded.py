@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
 from resnet_keras.layers import FixedBatchNormalization, Shape, Tensor, scale_and_shift
@@ -86,10 +85,10 @@ class FrozenConv(_Conv):
 
     def __init__(self, fold: Fold, dtype: str) -> None:
         super().__init__(fold, dtype)
-        self.kernel, self.bias = (
-            None if array is None else np.asarray(ops.convert_to_numpy(array)).astype(self.compute_dtype)
-            for array in fold.kernel_and_bias()
-        )
+        kernel, bias = fold.kernel_and_bias()
+        self.kernel = ops.convert_to_numpy(kernel).astype(self.compute_dtype)
+        # TensorFlow would drop a bias of exact zeros, and then not fuse the conv with what follows.
+        self.bias = None if bias is None else (ops.convert_to_numpy(bias) + 1e-30).astype(self.compute_dtype)
 
     def call(self, inputs: Tensor) -> Tensor:
         return self.convolve(inputs, self.kernel, self.bias)

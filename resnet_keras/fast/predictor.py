@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import keras
@@ -17,7 +18,7 @@ from resnet_keras.survey import Survey
 from resnet_keras.variants import PIXELS
 
 PRECISIONS = (*POLICIES, "int8")
-_VALUES_AT_ONCE = {"cpu": 16 * 224 * 224 * 3, "gpu": 256 * 224 * 224 * 3}  # larger batches run in parts
+_IMAGE = 224 * 224 * 3
 
 
 class Predictor:
@@ -36,7 +37,10 @@ class Predictor:
         if (precision == "int8") != (calibration is not None):
             raise ValueError('precision="int8" needs calibration images, and no other precision takes them')
         on_tensorflow, on_gpu = keras.backend.backend() == "tensorflow", bool(devices.gpus())
-        self._values_at_once = _VALUES_AT_ONCE["gpu" if on_gpu else "cpu"]
+        # Larger batches run in parts. On a CPU these stay in the cache, and a second one fills the first one's waits.
+        overlap = not on_gpu and precision != "int8"
+        self._values_in_a_part = _IMAGE * (2 * devices.cores() if overlap else 256)
+        self._parts_at_once = 2 if overlap else 1
         self._run: Callable[..., Sequence[Any]]
         if precision == "int8":
             optional_import("ai_edge_litert", "litert")
@@ -51,13 +55,13 @@ class Predictor:
         arrays, model = self._frozen.flatten(batch), self._frozen.model
         if not (count := len(arrays[0])):
             raise ValueError("the batch is empty")
-        size = max(self._values_at_once // max(math.prod(arrays[0].shape[1:]), 1), 1)
+        size = max(self._values_in_a_part // max(math.prod(arrays[0].shape[1:]), 1), 1)
         if count <= size or any(len(array) != count for array in arrays):
             outputs = self._run_part(arrays)
         else:
-            parts = [
-                self._run_part([array[start : start + size] for array in arrays]) for start in range(0, count, size)
-            ]
+            pieces = ([array[start : start + size] for array in arrays] for start in range(0, count, size))
+            with ThreadPoolExecutor(self._parts_at_once) as pool:
+                parts = list(pool.map(self._run_part, pieces))
             outputs = [np.concatenate(output) for output in zip(*parts, strict=True)]
         return keras.tree.pack_sequence_as(model.output, outputs)
 
