@@ -97,7 +97,8 @@ class Anatomy:
         before = (node.kind for node in dense[0].upstream() if node.kind not in PASSIVE | {"Flatten"})
         if next(before, None) not in _AVERAGES or next(before, "ReLU") not in ("Activation", "ReLU"):
             return None
-        after = [node for node in self.nodes if node.kind not in PASSIVE and dense[0] in node.upstream()]
+        later = self.nodes[self.nodes.index(dense[0]) :]
+        after = [node for node in later if node.kind not in PASSIVE and dense[0] in node.upstream()]
         activations = {node.config.get("activation", node.kind.lower()) for node in (*dense, *after)} - {"linear"}
         if len(activations) > 1 or not activations <= {"softmax", "sigmoid"}:
             return None

@@ -130,7 +130,10 @@ def _each_output(
             _caches[model] = FrozenCache(model)
             if len(sources) <= _TOO_FEW_TO_COMPILE and precision == "float32":  # once: a second call hints at a loop
                 return lambda batch: keras.tree.flatten(part(model)(batch.astype(np.float32), training=False))
-        return _caches[model].get((part, precision), lambda: Predictor(part(model), precision))
+        batched = len(sources) > _TOO_FEW_TO_COMPILE
+        return _caches[model].get(
+            (part, precision, batched), lambda: Predictor(part(model), precision, quick_start=batched)
+        )
 
     size, run = 128 if devices.gpus() else 16, None
     decoded = read(sources, 2 * size)

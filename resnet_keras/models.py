@@ -13,7 +13,7 @@ from resnet_keras.checkpoints import Checkpoint, open_checkpoint, resolve
 from resnet_keras.errors import WeightsError, one_of
 from resnet_keras.files import PathLike
 from resnet_keras.layers import Card, Preprocessing, Tensor
-from resnet_keras.loading import fill
+from resnet_keras.loading import deferred_variables, fill
 from resnet_keras.naming import STEM_CONV, Place, block_counts
 from resnet_keras.presets import usual_pixels
 from resnet_keras.staging import Trainable, learning_stages
@@ -74,7 +74,8 @@ def resnet(
     if outputs or pooling or classes is not None:
         include_top = classes is not None
 
-    with nullcontext() if weights is None else open_checkpoint(resolve(weights, variant, depth)) as file:
+    opened = nullcontext() if weights is None else open_checkpoint(resolve(weights, variant, depth))
+    with deferred_variables(), opened as file:
         if file:
             depth, variant = _network_in(file, depth, variant)
             include_top = file.has_classifier if include_top is None else include_top
@@ -112,7 +113,7 @@ def resnet(
         model = keras.Model(sources[0] if len(sources) == 1 else sources, x, name=name or _free_name(f"resnet{depth}"))
         survey = Survey(model)
         if file:
-            fill(survey, file, new_head=new_head, disposable=True)
+            fill(survey, file, new_head=new_head)
         survey.first(Card).add_labels(labels)
     return model
 

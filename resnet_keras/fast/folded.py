@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from resnet_keras.layers import FixedBatchNormalization, Shape, Tensor, scale_and_shift
@@ -81,12 +82,13 @@ class FoldedConv(_Conv):
 
 
 class FrozenConv(_Conv):
-    """Folded once, into arrays that become constants of a compiled graph."""
+    """Folded once. A `constant` kernel becomes part of the compiled graph, which can then rearrange it in advance."""
 
-    def __init__(self, fold: Fold, dtype: str) -> None:
+    def __init__(self, fold: Fold, dtype: str, constant: bool = True) -> None:
         super().__init__(fold, dtype)
         kernel, bias = fold.kernel_and_bias()
-        self.kernel = ops.convert_to_numpy(kernel).astype(self.compute_dtype)
+        kernel = ops.cast(kernel, self.compute_dtype)
+        self.kernel = np.asarray(kernel) if constant else kernel
         # TensorFlow would drop a bias of exact zeros, and then not fuse the conv with what follows.
         self.bias = None if bias is None else (ops.convert_to_numpy(bias) + 1e-30).astype(self.compute_dtype)
 

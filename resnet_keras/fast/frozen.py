@@ -11,8 +11,8 @@ from resnet_keras.layers import Tensor
 
 
 class Frozen:
-    def __init__(self, model: keras.Model, precision: str = "float32", roi_heads: bool = False) -> None:
-        self.model = rewrite(model, precision, frozen=True, roi_heads=roi_heads)
+    def __init__(self, model: keras.Model, precision: str = "float32", **options: bool) -> None:
+        self.model = rewrite(model, precision, frozen=True, **options)
         if functional_of(self.model) is None:
             raise ValueError(
                 f"{model.name} is not a built functional model: wrap it, as keras.Model(inputs, {model.name}(inputs))"

@@ -30,17 +30,21 @@ class Predictor:
         model: a functional or sequential model.
         precision: "float32" gives the model's own numbers. Also "bfloat16", "float16", and "int8" on LiteRT.
         calibration: for "int8", some dozens of typical images: a batch as the model takes it, or paths or PIL images.
+        quick_start: compile in a fraction of the time and memory, at the price of slower small batches.
     """
 
-    def __init__(self, model: keras.Model, precision: str = "float32", calibration: Any = None) -> None:
+    def __init__(
+        self, model: keras.Model, precision: str = "float32", calibration: Any = None, *, quick_start: bool = False
+    ) -> None:
         devices.warn_if_slow(one_of("precision", precision, PRECISIONS))
         if (precision == "int8") != (calibration is not None):
             raise ValueError('precision="int8" needs calibration images, and no other precision takes them')
         on_tensorflow, on_gpu = keras.backend.backend() == "tensorflow", bool(devices.gpus())
         # Larger batches run in parts. On a CPU these stay in the cache, and a second one fills the first one's waits.
         overlap = not on_gpu and precision != "int8"
-        self._values_in_a_part = _IMAGE * (2 * devices.cores() if overlap else 256)
+        self._values_in_a_part = _IMAGE * ((4 if quick_start else 2) * devices.cores() if overlap else 256)
         self._parts_at_once = 2 if overlap else 1
+        self._warm = False
         self._run: Callable[..., Sequence[Any]]
         if precision == "int8":
             optional_import("ai_edge_litert", "litert")
@@ -48,7 +52,7 @@ class Predictor:
             flatbuffer = litert.convert(self._frozen, self._samples(model, calibration))
             self._run = litert.LiteRunner(flatbuffer, self._frozen)
         else:
-            self._frozen = Frozen(model, precision, roi_heads=on_tensorflow and not on_gpu)
+            self._frozen = Frozen(model, precision, constants=not quick_start, roi_heads=on_tensorflow and not on_gpu)
             self._run = GraphRunner(self._frozen, xla=on_gpu) if on_tensorflow else _jitted(self._frozen)
 
     def __call__(self, batch: Any) -> Any:
@@ -60,9 +64,10 @@ class Predictor:
             outputs = self._run_part(arrays)
         else:
             pieces = ([array[start : start + size] for array in arrays] for start in range(0, count, size))
-            with ThreadPoolExecutor(self._parts_at_once) as pool:
+            with ThreadPoolExecutor(self._parts_at_once if self._warm else 1) as pool:
                 parts = list(pool.map(self._run_part, pieces))
             outputs = [np.concatenate(output) for output in zip(*parts, strict=True)]
+        self._warm = True  # two parts at once would each have compiled the graph
         return keras.tree.pack_sequence_as(model.output, outputs)
 
     def _run_part(self, arrays: list[np.ndarray]) -> list[np.ndarray]:

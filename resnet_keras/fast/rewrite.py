@@ -27,7 +27,9 @@ def optimize(model: keras.Model, precision: str = "float32") -> keras.Model:
     return rewrite(model, precision)
 
 
-def rewrite(model: keras.Model, precision: str, *, frozen: bool = False, roi_heads: bool = False) -> keras.Model:
+def rewrite(
+    model: keras.Model, precision: str, *, frozen: bool = False, constants: bool = True, roi_heads: bool = False
+) -> keras.Model:
     """With `frozen`, the result is for inference only, and its convs hold copies of the weights."""
     if not isinstance(model, keras.Model):
         raise TypeError(f"expected a keras.Model, not {type(model).__name__}")
@@ -46,7 +48,7 @@ def rewrite(model: keras.Model, precision: str, *, frozen: bool = False, roi_hea
     def run(step: Step, tensors: list[Tensor]) -> list[Tensor]:
         operation = step.operation
         if isinstance(operation, Fold):
-            operation = (FrozenConv if frozen else FoldedConv)(operation, policy)
+            operation = FrozenConv(operation, policy, constants) if frozen else FoldedConv(operation, policy)
         elif (type(operation) in _CARRIERS or is_relu(operation)) and operation.activity_regularizer is None:
             dtype = policy if any(x.dtype == precision for x in tensors) else "float32"
             operation = type(operation).from_config(operation.get_config() | {"dtype": dtype, "name": None})

@@ -1,6 +1,8 @@
 """Filling a model from a weight file: check, match, read, and only then assign."""
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 
 import keras
@@ -43,10 +45,8 @@ def load_weights(model: keras.Model, source: PathLike, *, force: bool = False, n
         return fill(survey, checkpoint, force=force, new_head=new_head)
 
 
-def fill(
-    survey: Survey, checkpoint: Checkpoint, *, force: bool = False, new_head: bool = False, disposable: bool = False
-) -> LoadReport:
-    """Load an open file. A `disposable` model, one that is dropped on failure, is filled while the file is read."""
+def fill(survey: Survey, checkpoint: Checkpoint, *, force: bool = False, new_head: bool = False) -> LoadReport:
+    """Load an open file."""
     if not force:
         check_graph(survey, checkpoint)
         if not new_head:
@@ -61,11 +61,29 @@ def fill(
         left=[node.name for node, layer in survey.layers.items() if node not in pairs and layer.weights],
         unused=[name for name in checkpoint.contents.layers if name not in set(pairs.values())],
     )
-    assignments = _assignments(survey, checkpoint, places, heads, report)
-    for variable, value in assignments if disposable else list(assignments):
-        variable.assign(value)
+    for variable, value in list(_assignments(survey, checkpoint, places, heads, report)):
+        if variable._value is None:  # still waiting in `deferred_variables`
+            variable._initializer = lambda *_, value=value, **__: value
+        else:
+            variable.assign(value)
     _adopt_notes(survey, checkpoint, heads, report)
     return report
+
+
+@contextmanager
+def deferred_variables() -> Iterator[None]:
+    """Variables made in this block are allocated at its end, so those that `fill` has reached never start at random.
+
+    The garbage collector waits too: with TensorFlow imported, one full pass takes half as long as a whole build.
+    """
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        with keras.StatelessScope():
+            yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _shared_places(survey: Survey, checkpoint: Checkpoint) -> list[Place]:
