@@ -16,7 +16,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 
 notebooks: $(VENV)/.dev
-	PATH="$(abspath $(BIN)):$$PATH" jupyter-execute notebooks/*.ipynb
+	$(BIN)/python notebooks/execute.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -6,7 +6,7 @@ import shutil
 import urllib.request
 from pathlib import Path
 
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from resnet_keras.errors import WeightsError
 from resnet_keras.files import atomic

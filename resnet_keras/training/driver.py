@@ -8,7 +8,7 @@ from typing import Any
 
 import keras
 import numpy as np
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from resnet_keras.training.batches import Batches
 from resnet_keras.training.devices import reduce_mended

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from PIL import Image, ImageEnhance
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from resnet_keras.fast import optimize
 from resnet_keras.files import PathLike
