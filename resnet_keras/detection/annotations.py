@@ -1,5 +1,7 @@
 """Reading boxes in any of the usual formats, and checking them against their images."""
 
+import unicodedata
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +29,7 @@ def read_annotations(path: PathLike, split: str | None = None) -> Annotations:
         raise AnnotationError(f"{path} names no images")
     images: list[AnnotatedImage] = []
     dropped = clipped = 0
+    spelling = _spellings(records)
     for record, size in zip(records, read_ahead(upright_size, [r.path for r in records], 64), strict=True):
         if isinstance(size, ImageError):
             raise AnnotationError(f"{record.where}: cannot read {record.path}: {size}")
@@ -43,7 +46,9 @@ def read_annotations(path: PathLike, split: str | None = None) -> Annotations:
         clipped += int((corners != given)[kept].any(axis=1).sum())
         boxes = [box for box, keep in zip(boxes, kept, strict=True) if keep]
         difficult, crowd = np.array([(box.difficult, box.crowd) for box in boxes], bool).reshape(-1, 2).T
-        images.append(AnnotatedImage(record.path, size, corners[kept], [box.label for box in boxes], difficult, crowd))
+        images.append(
+            AnnotatedImage(record.path, size, corners[kept], [spelling[box.label] for box in boxes], difficult, crowd)
+        )
 
     all_boxes = [image.boxes for image in images if len(image.boxes)]
     if all_boxes and max(boxes.max() for boxes in all_boxes) <= 1.5:
@@ -72,6 +77,16 @@ def _records(path: Path, split: str | None) -> list[Record]:
         split = choose_split(list(files), split, path)
         return coco.read(files[split], split)
     raise AnnotationError(f"{path} is not laid out as Pascal VOC or COCO: give the annotation file itself")
+
+
+def _spellings(records: list[Record]) -> dict[str, str]:
+    """Names that differ in case or a final period are one class, spelt as it most often is. Letters stay apart."""
+    commonest: dict[str, str] = {}
+    spelling = {}
+    for label, _ in Counter(box.label for record in records for box in record.boxes).most_common():
+        key = unicodedata.normalize("NFKC", label).rstrip(".\0").casefold()
+        spelling[label] = commonest.setdefault(key, label) if len(key) > 1 else label
+    return spelling
 
 
 def _merged(records: list[Record]) -> list[Record]:

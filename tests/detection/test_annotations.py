@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from PIL import Image
 
@@ -27,6 +29,8 @@ def test_each_format(write, rows, tmp_path):
     [
         lambda text: text.replace(",", ";"),
         lambda text: text.replace(",", "\t"),
+        lambda text: re.sub(r"(;\d+)(?=;|$)", r"\1,0", text.replace(",", ";")),
+        lambda text: text.replace("red", "Red", 1).replace("blue", "blue.", 1),
         lambda text: text.replace(",", " , "),
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: "Exported boxes, 2 classes\n\n" + text.replace("\n", "\n,,,,,\n\n"),

@@ -19,6 +19,7 @@ _COLUMNS = {
     "difficult": "difficult",
     "split": "split set subset",
 }
+_DECIMAL_COMMA = re.compile(r",(?!\d{3}$)")  # 1,234 could be either, and is refused
 _CORNERS = ("x1", "y1", "x2", "y2")
 _NEEDED = ("path", *_CORNERS, "class")
 Rows = list[tuple[int, list[str]]]  # with their line numbers
@@ -39,7 +40,7 @@ def read(path: Path, split: str | None) -> list[Record]:
         if records[row["path"]].split != row.get("split"):
             raise AnnotationError(f"{where}: {row['path']} is in two splits")
         if any(row[key] for key in (*_CORNERS, "class")):  # a path alone is an image without objects
-            corners = numbers([row[key] for key in _CORNERS], where)
+            corners = numbers([_DECIMAL_COMMA.sub(".", row[key]) for key in _CORNERS], where)
             records[row["path"]].boxes.append(Box(corners, label_of(row["class"], where), is_set(row.get("difficult"))))
     if split or "split" in columns:
         chosen = choose_split(list({record.split for record in records.values() if record.split}), split, path)
