@@ -11,6 +11,7 @@ from resnet_keras.variants import Pixels, Traits
 # Layers that change nothing at inference.
 PASSIVE = {"Card", "Dropout", "Functional", "Identity", "InputLayer", "Model", "Sequential", "SpatialDropout2D"}
 _BACKBONE = PASSIVE | {"Activation", "Add", "Conv2D", "Convolution2D", "MaxPooling2D", "Merge", "ReLU"}
+_IMAGE_STEPS = {"CenterCrop", "Normalization", "Preprocessing", "Rescaling", "Resizing"}
 _AVERAGES = {"AveragePooling2D", "GlobalAveragePooling2D"}
 
 
@@ -80,7 +81,7 @@ class Anatomy:
         if (roi_pool := self.of_kind("RoiPoolingConv")) and roi_pool.config.get("step", 1) > 1:
             strided.add("1x1")  # the sampler has taken over the stride of stage 5
         pools = (node for node in self.nodes if node.kind == "MaxPooling2D")
-        stem_pool = next((pool for pool in pools if self.places.get(STEM_NORM) in pool.upstream()), None)
+        stem_pool = next((pool for pool in pools if self.places.get(STEM_NORM) in set(pool.upstream())), None)
         return Traits(
             stride_on=_agreed(strided),
             conv_bias=_agreed({node.config.get("use_bias", node.config.get("bias")) for node in convs.values()}),
@@ -116,18 +117,19 @@ class Anatomy:
 
     def pixels(self, usual: Pixels) -> Pixels | None:
         """What the stem is fed, given the layers before it. None where we cannot follow them."""
-        idle = PASSIVE | {"CenterCrop", "Resizing", "ZeroPadding2D"}
+        idle = PASSIVE | {"ZeroPadding2D"}
         before = self.places[STEM_CONV].upstream() if STEM_CONV in self.places else ()
         steps = [node for node in before if node.kind not in idle and not node.kind.startswith("Random")]
         if [node.kind for node in steps] == ["Rescaling"]:
             scale, offset = steps[0].config["scale"], steps[0].config["offset"]
             if isinstance(scale, int | float) and isinstance(offset, int | float) and scale > 0:
                 return replace(usual, bgr=False, mean=(-offset / scale,) * 3, std=(1 / scale,) * 3)
-        if not steps or steps[0].kind == "Preprocessing":
+        if [node.kind for node in steps] in ([], ["Preprocessing"]):
             return usual
         text = json.dumps([node.config for node in steps])
         is_preprocess_input = "preprocess_input" in text or "103.93" in text
-        return usual if is_preprocess_input and all(node.kind != "Rescaling" for node in steps) else None
+        does_more = any(node.kind in _IMAGE_STEPS for node in steps)
+        return usual if is_preprocess_input and not does_more else None
 
 
 def _agreed(values: set[Any]) -> Any:

@@ -84,6 +84,9 @@ def preprocessing_of(survey: Survey) -> Pixels:
             f"the preprocessing of {survey.model.name} is unknown: build it with include_preprocessing=True, "
             "or begin it with rk.Preprocessing(weights)"
         )
+    before = survey.of_kind("Preprocessing")
+    if before and any(node.kind in ("Normalization", "Rescaling") for node in before.upstream()):
+        raise ValueError(f"{survey.model.name} rescales its input before its Preprocessing layer, which takes 0..255")
     return layer.pixels
 
 

@@ -16,11 +16,18 @@ from resnet_keras.layers import Card, Preprocessing, Tensor
 from resnet_keras.loading import deferred_variables, fill
 from resnet_keras.naming import STEM_CONV, Place, block_counts
 from resnet_keras.presets import usual_pixels
-from resnet_keras.staging import Trainable, learning_stages
+from resnet_keras.staging import Trainable, learning_stages, set_trainable
 from resnet_keras.survey import Survey
 from resnet_keras.variants import DEPTHS, VARIANTS
 
 _OUTPUTS = ("C2", "C3", "C4", "C5")
+
+
+class _Default(str):
+    """A default that can be told from the same value given by the caller."""
+
+
+_SOFTMAX = _Default("softmax")
 _POOLS = {"avg": keras.layers.GlobalAveragePooling2D, "max": keras.layers.GlobalMaxPooling2D}
 
 
@@ -30,7 +37,7 @@ def resnet(
     variant: str | None = None,
     include_top: bool | None = None,
     classes: int | Sequence[str] | None = None,
-    classifier_activation: str | None = "softmax",
+    classifier_activation: str | None = _SOFTMAX,
     outputs: str | Sequence[str] | None = None,
     pooling: str | None = None,
     trainable: Trainable = True,
@@ -49,7 +56,7 @@ def resnet(
         variant: which graph. None: what the weights need, else "torchvision".
         include_top: whether to end in a classifier. None: if the weights have one, or are None.
         classes: a count or a list of names. The top is new where this differs from the weights' classes.
-        classifier_activation: None for logits. A top that was trained with a sigmoid keeps it in place of softmax.
+        classifier_activation: None for logits. If not given, a top keeps the one that its file records.
         outputs: "C4" for that stage's feature map, or ("C3", "C4", "C5") for a dict of them. There is then no top.
         pooling: "avg" or "max" to pool the feature maps, without a top.
         trainable: True, False, or the stages that learn, such as (4, 5). The stem is 1. A top always learns.
@@ -83,24 +90,27 @@ def resnet(
         output_stride = output_stride or (file.output_stride if file and file.output_stride in (8, 16) else 32)
         pixels = file.pixels if file else usual_pixels(variant)
         if include_preprocessing and not pixels:
-            raise WeightsError("it does not tell how its images were preprocessed: pass include_preprocessing=False")
+            raise WeightsError(
+                "we cannot tell or rebuild how its images were preprocessed: pass include_preprocessing=False"
+            )
 
         image = x = _input(input_shape, input_tensor, file.channels if file else 3)
         if include_preprocessing and pixels:
             x = Preprocessing(pixels)(x)
         note = {"pixels": pixels and asdict(pixels), "channels": image.shape[-1], "output_stride": output_stride}
-        x = blocks.stem(x, 1 in learning, variant=variant, norm=norm, filters=DEPTHS[depth].width, note=note)
+        x = blocks.stem(x, variant=variant, norm=norm, filters=DEPTHS[depth].width, note=note)
         maps = {}
         for number in range(2, last + 1):
             dilation = max(2**number // output_stride, 1)
-            x = blocks.stage(x, number, depth, number in learning, variant=variant, norm=norm, dilation=dilation)
+            x = blocks.stage(x, number, depth, variant=variant, norm=norm, dilation=dilation)
             maps[f"C{number}"] = x
 
         labels, new_head = {}, False
         if include_top is not False:
             count, names, new_head = _classes(classes, file)
-            if file and file.top and not new_head and classifier_activation == "softmax":
-                classifier_activation = "sigmoid" if file.top.activation == "sigmoid" else "softmax"
+            if classifier_activation is _SOFTMAX:
+                recorded = file.top.activation if file and file.top and not new_head else None
+                classifier_activation = recorded or ("sigmoid" if count == 1 else "softmax")
             x = _POOLS["avg"](name="avg_pool")(x)
             x = keras.layers.Dense(count, classifier_activation, dtype="float32", name=f"fc{count}")(x)
             labels = {f"fc{count}": names} if names else {}
@@ -115,6 +125,7 @@ def resnet(
         if file:
             fill(survey, file, new_head=new_head)
         survey.first(Card).add_labels(labels)
+    set_trainable(model, learning)  # only now: a variable that is frozen when it is allocated never thaws
     return model
 
 

@@ -9,7 +9,7 @@ from resnet_keras.errors import optional_import
 from resnet_keras.images import decode, input_shape, list_images, prepare
 from resnet_keras.inference import classify, preprocessing_of
 from resnet_keras.staging import stage_output, stages
-from resnet_keras.survey import Survey
+from resnet_keras.survey import Survey, original_of
 
 _PANEL = 2.6  # inches
 
@@ -38,7 +38,7 @@ def _as_seen(model: keras.Model, image: Any) -> np.ndarray:
 
 
 def _feature_maps(model: keras.Model, seen: np.ndarray, names: list[str]) -> list[np.ndarray]:
-    taps = keras.Model(model.input, [stage_output(model, int(name[1])) for name in names])
+    taps = keras.Model(original_of(model).input, [stage_output(model, int(name[1])) for name in names])
     outputs = keras.tree.flatten(taps(seen[None].astype(np.float32)))
     return [np.asarray(output, np.float32)[0] for output in outputs]
 
@@ -66,7 +66,7 @@ def activation_map(model: keras.Model, image: Any, index: int | None = None) -> 
         raise ValueError("an activation map needs a top that is an average pool and one dense layer")
     (features,) = _feature_maps(model, seen, list(stages(model))[-1:])
     index = classify(model, image, 1)[0][0].index if index is None else index
-    heat = features @ model.get_layer(top[0]).get_weights()[0][:, index]
+    heat = features @ survey.model.get_layer(top[0]).get_weights()[0][:, index]
 
     figure, axes = _panels(1, 2)
     for panel in axes[0]:

@@ -1,5 +1,6 @@
 """Finding the ResNet in a live Keras model, however it is nested or wrapped."""
 
+import weakref
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -10,9 +11,17 @@ from resnet_keras.anatomy import Anatomy, Node
 from resnet_keras.layers import Card, Preprocessing
 from resnet_keras.naming import NAMINGS, place_of
 from resnet_keras.presets import default_labels
-from resnet_keras.variants import Pixels
+from resnet_keras.variants import PIXELS, Pixels
 
 _SETTINGS = ("strides", "padding", "use_bias", "epsilon", "step", "sampling", "scale", "offset")
+
+
+ORIGINALS: "weakref.WeakKeyDictionary[keras.Model, keras.Model]" = weakref.WeakKeyDictionary()
+
+
+def original_of(model: keras.Model) -> keras.Model:
+    """The model that `optimize` made this one from, or else itself."""
+    return ORIGINALS.get(model, model)
 
 
 class Survey(Anatomy):
@@ -21,7 +30,7 @@ class Survey(Anatomy):
     def __init__(self, model: keras.Model) -> None:
         if not isinstance(model, keras.Model):
             raise TypeError(f"expected a keras.Model, not {type(model).__name__}")
-        self.model = model
+        self.model = model = original_of(model)
         self.layers: dict[Node, keras.layers.Layer] = {}
         nodes = {layer: self._node(layer) for layer in dict.fromkeys(_leaves(model))}
         calls = {layer: layer._inbound_nodes[:1] for layer in nodes}
@@ -29,7 +38,7 @@ class Survey(Anatomy):
             calls[nested.inputs[0]._keras_history.operation] = nested._inbound_nodes[-1:]
         for layer, node in nodes.items():
             sources = [x._keras_history.operation for call in calls[layer] for x in call.input_tensors]
-            node.inputs = [nodes.get(source) or Node(source.name, type(source).__name__, {}) for source in sources]
+            node.inputs = [nodes.get(source) or _outside(source) for source in sources]
         super().__init__(list(nodes.values()))
 
     def _node(self, layer: keras.layers.Layer) -> Node:
@@ -37,6 +46,8 @@ class Survey(Anatomy):
         config = {key: getattr(inner, key) for key in _SETTINGS if hasattr(inner, key)}
         if hasattr(inner, "activation"):
             config["activation"] = getattr(inner.activation, "__name__", "other")
+        if isinstance(inner, keras.layers.Lambda):
+            config["function"] = getattr(inner.function, "__name__", "")
         node = Node(layer.name, type(inner).__name__, config)
         self.layers[node] = inner
         return node
@@ -59,7 +70,8 @@ class Survey(Anatomy):
         """What the stem is fed: by the model's Preprocessing layer, or else as its weights were."""
         layer = self.first(Preprocessing) or self.first(Card)
         usual = Pixels(**layer.note["pixels"]) if layer and "pixels" in layer.note else None
-        return usual and (self.pixels(usual) or usual)
+        usual = PIXELS["caffe"] if self.naming == "keras.applications" else usual
+        return usual and self.pixels(usual)
 
     def labels(self) -> list[str] | None:
         """The class names of the last dense layer."""
@@ -69,6 +81,12 @@ class Survey(Anatomy):
         name, classes, card = dense[-1].name, self.layers[dense[-1]].units, self.first(Card)
         labels = card.note.get("labels", {}).get(name) if card else None
         return labels if labels and len(labels) == classes else default_labels(name, classes)
+
+
+def _outside(operation: keras.Operation) -> Node:
+    """What feeds a layer but is none of the model's own: a nested model, or an operation such as `x - mean`."""
+    constants = [call.arguments.args[1:] for call in operation._inbound_nodes[:1]]
+    return Node(operation.name, type(operation).__name__, {"arguments_of_call": str(constants)})
 
 
 def _leaves(container: keras.layers.Layer) -> Iterator[keras.layers.Layer]:

@@ -15,7 +15,7 @@ EXAMPLE = re.compile(r"```python\n(.*?)```", re.DOTALL)
 def test_examples_run(page, pretrained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("KERAS_HOME", str(tmp_path))
-    toy_data.boxes(tmp_path, images=3)
+    toy_data.boxes(tmp_path, images=9)
     toy_data.class_folders(tmp_path / "photos", per_class=3)
     exec(compile("\n".join(EXAMPLE.findall(page.read_text())), str(page), "exec"), {})
 

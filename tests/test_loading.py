@@ -44,7 +44,7 @@ def test_fills_a_subclassed_model(path):
         ({"variant": "keras-applications"}, "epsilon: 0.001"),
         ({"depth": TINY_DEEPER}, r"stage 4 has 2 blocks, against 3\). rk.resnet\(weights="),
         ({"depth": TINY_BASIC}, "blocks of 3 convs, against 2"),
-        ({"classes": 7}, r"fc5 \(128, 5\) does not fit.*new_head=True"),
+        ({"classes": 7}, r"fc5 \(128, 5\) and \(5,\) does not fit.*new_head=True"),
     ],
 )
 def test_another_network_is_refused(arguments, message, path):

@@ -20,7 +20,7 @@ class Top:
 
     name: str
     classes: int
-    activation: str
+    activation: str | None  # where the file records it
     labels: list[str] | None
 
 
@@ -147,14 +147,14 @@ class Checkpoint:
             found = self._anatomy.top()
         elif not self._has_layer("global_?max|max_pool$|lambda"):
             found = self.others[0], None
-        if not found or not re.fullmatch(r"[^.]*|classifier\.1", name := found[0]):
+        if not found or not re.fullmatch(r"[^.]*|(fc|classifier)\.\d", name := found[0]):
             return None
         channels, classes = self.contents.layers[name][0].shape
         if channels != self.shape(max(self.backbone))[0]:
             return None
         labels = (self._notes.get("labels") or {}).get(name) or self._notes.get("label_names")
         labels = list(map(str, labels)) if labels and len(labels) == classes else default_labels(name, classes)
-        return Top(name, classes, found[1] or ("sigmoid" if classes == 1 else "softmax"), labels)
+        return Top(name, classes, found[1], labels)
 
     def _sampling(self) -> str | None:
         """How the file's RoI head sampled the feature map, if it has one and that is known."""

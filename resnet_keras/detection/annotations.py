@@ -44,7 +44,7 @@ def read_annotations(path: PathLike, split: str | None = None) -> Annotations:
         kept = (corners[:, 2:] > corners[:, :2]).all(axis=1)
         dropped += int((~kept).sum())
         clipped += int((corners != given)[kept].any(axis=1).sum())
-        boxes = [box for box, keep in zip(boxes, kept, strict=True) if keep]
+        boxes = [box for box, keep in zip(boxes, np.ravel(kept), strict=True) if keep]
         difficult, crowd = np.array([(box.difficult, box.crowd) for box in boxes], bool).reshape(-1, 2).T
         images.append(
             AnnotatedImage(record.path, size, corners[kept], [spelling[box.label] for box in boxes], difficult, crowd)

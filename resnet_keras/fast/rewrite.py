@@ -11,6 +11,7 @@ from resnet_keras.fast.passes import fold_norms, is_relu, move_strides
 from resnet_keras.fast.roi_head import ConvThenPool, MeanOverPositions, Winograd, rewrite_roi_heads
 from resnet_keras.layers import Tensor
 from resnet_keras.roi import MergeRois, RoiPoolingConv
+from resnet_keras.survey import ORIGINALS, original_of
 
 POLICIES = {"float32": "float32", "bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}
 # Weightless layers that lose nothing in lower precision.
@@ -20,11 +21,15 @@ _CARRIERS = (layers.Add, layers.MaxPooling2D, layers.UpSampling2D, layers.ZeroPa
 def optimize(model: keras.Model, precision: str = "float32") -> keras.Model:
     """The same function on the same variables, with less work.
 
-    Training the result trains `model`, which stays the one to save. "bfloat16" and "float16" are mixed precision:
+    Training the result trains `model`, and its `save` saves `model`. "bfloat16" and "float16" are mixed precision:
     the convs and what lies between them use it; variables, heads and outputs stay float32.
     """
     warn_if_slow(one_of("precision", precision, POLICIES))
-    return rewrite(model, precision)
+    fast = rewrite(model, precision)
+    if fast is not model:
+        ORIGINALS[fast] = model = original_of(model)
+        fast.save, fast.save_weights, fast.load_weights = model.save, model.save_weights, model.load_weights
+    return fast
 
 
 def rewrite(
@@ -33,7 +38,7 @@ def rewrite(
     """With `frozen`, the result is for inference only, and its convs hold copies of the weights."""
     if not isinstance(model, keras.Model):
         raise TypeError(f"expected a keras.Model, not {type(model).__name__}")
-    if (functional := functional_of(model)) is None:
+    if (functional := functional_of(original_of(model))) is None:
         if precision != "float32":
             raise ValueError(f"{model.name} is not a built functional model: pass the ResNet inside it instead")
         return model

@@ -23,9 +23,12 @@ def pair_heads(survey: Survey, checkpoint: Checkpoint, new_head: bool) -> dict[N
         if len(ours) == len(theirs):
             pairs |= dict(zip(sorted(ours, key=lambda n: _number(n.name)), sorted(theirs, key=_number), strict=True))
 
+    def shapes(node: Node, name: str) -> list[str]:
+        sides = (checkpoint.contents.layers[name], survey.layers[node].weights)
+        return [" and ".join(str(tuple(tensor.shape)) for tensor in tensors) for tensors in sides]
+
     def fits(node: Node, name: str) -> bool:
-        ours = [tuple(weight.shape) for weight in survey.layers[node].weights]
-        return ours == [tensor.shape for tensor in checkpoint.contents.layers[name]]
+        return len(set(shapes(node, name))) == 1
 
     plain_top = (survey.top() or [None])[0]
     for node in nodes:
@@ -43,10 +46,10 @@ def pair_heads(survey: Survey, checkpoint: Checkpoint, new_head: bool) -> dict[N
         if new_head and (not fits(node, name) or node in last_dense or _family(name) in _OUTPUTS):
             del pairs[node]
         elif not fits(node, name):
-            theirs_shape, ours_shape = (checkpoint.contents.layers[name][0].shape, survey.layers[node].weights[0].shape)
+            theirs_shape, ours_shape = shapes(node, name)
             raise WeightsError(
-                f"its trained {name} {theirs_shape} does not fit the model's {node.name} {tuple(ours_shape)}. "
-                "Build the model with the same classes, or pass new_head=True to keep the model's own head"
+                f"its trained {name} {theirs_shape} does not fit the model's {node.name} {ours_shape}. "
+                "Build the model with the same head, or keep its own with rk.load_weights(..., new_head=True)"
             )
     return pairs
 

@@ -17,7 +17,7 @@ def inspect(file: str, as_json: bool = False) -> None:
     with open_checkpoint(resolve(file)) as found:
         for name in found.backbone.values():
             found.contents.arrays(name)  # finds NaN and missing data
-        top = f"{found.top.name}, {found.top.classes} classes" if found.top else None
+        top = f"{found.top.name}, of size {found.top.classes}" if found.top else None
         facts = {
             "container": found.contents.container,
             "written by": found.writer,

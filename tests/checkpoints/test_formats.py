@@ -132,10 +132,34 @@ def test_a_fine_tuned_nested_model_with_optimiser_state(name, tmp_path):
     assert_close(rebuilt(pixels()), model(pixels()))
 
 
-def test_a_sigmoid_top_stays_one(tmp_path):
-    model = wrapped(after=[keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(2, "sigmoid")])
+@pytest.mark.parametrize(("units", "activation"), [(2, "sigmoid"), (1, None), (3, None)])
+def test_a_top_keeps_its_activation_unless_another_is_asked_for(units, activation, tmp_path):
+    model = wrapped(after=[keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(units, activation)])
     model.save(tmp_path / "m.keras")
-    assert_close(rk.resnet(weights=tmp_path / "m.keras")(pixels()), model(pixels()))
+    rk.save_weights(model, tmp_path / "w.h5")
+    for name in ("m.keras", "w.h5"):
+        assert_close(rk.resnet(weights=tmp_path / name)(pixels()), model(pixels()))
+    asked = rk.resnet(weights=tmp_path / "w.h5", classifier_activation="softmax")
+    assert asked.layers[-1].activation is keras.activations.softmax
+
+
+def test_preprocess_input_inside_the_saved_model_is_followed(tmp_path):
+    image, base = keras.Input((41, 64, 3)), wrapped([keras.layers.Identity()]).layers[1]
+    model = keras.Model(image, base(keras.applications.resnet.preprocess_input(image)))
+    model.save(tmp_path / "m.keras")
+    rk.save_weights(model, tmp_path / "w.h5")
+    for name in ("m.keras", "w.h5"):
+        assert_close(opened(tmp_path / name), model(pixels()))
+
+
+@pytest.mark.parametrize("step", [lambda x: x / 255, keras.layers.Rescaling(255), keras.layers.Resizing(32, 32)])
+def test_steps_before_the_preprocessing_are_not_dropped(step, tmp_path):
+    model = keras.Model(image := keras.Input((41, 64, 3)), tiny()(step(image)))
+    model.save(tmp_path / "m.keras")
+    rk.save_weights(model, tmp_path / "w.h5")
+    for name in ("m.keras", "w.h5"):
+        with pytest.raises(rk.WeightsError, match="how its images were preprocessed"):
+            opened(tmp_path / name)
 
 
 @pytest.mark.parametrize("name", ["m.keras", "m.weights.h5"])

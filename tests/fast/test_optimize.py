@@ -70,6 +70,17 @@ def test_nested_models_with_the_same_layer_names():
     assert_close(rk.Predictor(model)(pixels()), model(pixels()))
 
 
+def test_saving_it_saves_the_original(tmp_path):
+    fast = rk.optimize(model := tiny())
+    fast.compile("adam", "mse")
+    checkpoint = keras.callbacks.ModelCheckpoint(str(tmp_path / "m.keras"))
+    fast.fit(pixels(), np.ones((2, 5)), callbacks=[checkpoint], verbose=0)
+    rk.save_weights(fast, tmp_path / "w.h5")
+    for again in (keras.saving.load_model(tmp_path / "m.keras"), rk.resnet(weights=tmp_path / "w.h5")):
+        assert_close(again(pixels()), model(pixels()))
+    assert_close(rk.split(fast)[0](pixels()), rk.split(model)[0](pixels()))
+
+
 def test_keras_applications():
     model = randomise(keras.applications.ResNet50(weights=None, include_top=False))
     assert_close(rk.Predictor(model)(pixels() / 255), model(pixels() / 255))
