@@ -30,17 +30,42 @@ def convert(frozen: Frozen, calibration: list[list[np.ndarray]] | None = None) -
             return converter.convert()
         names = [x.name for x in frozen.signature()]
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
-        converter.representative_dataset = lambda: (dict(zip(names, sample, strict=True)) for sample in calibration)
-        options = tf.lite.experimental.QuantizationDebugOptions(denylisted_ops=_KEPT_IN_FLOAT)
-        debugger = tf.lite.experimental.QuantizationDebugger(converter=converter, debug_options=options)
-        return debugger.get_nondebug_quantized_model()
+        samples = [dict(zip(names, sample, strict=True)) for sample in calibration]
+        converter.representative_dataset = lambda: samples[:1]
+        converter._experimental_calibrate_only = True  # a float model, with a range on each activation
+        return _quantise(converter.convert(), samples)
+
+
+def _quantise(ranged: bytes, samples: list[dict[str, np.ndarray]]) -> bytes:
+    """Give each activation the range that nine samples in ten stay within, and quantise.
+
+    The converter's own choice, the widest range seen, lets one unusual image cost all the others their precision.
+    """
+    from tensorflow.lite.python.convert import mlir_quantize
+    from tensorflow.lite.tools import flatbuffer_utils
+
+    model = flatbuffer_utils.convert_bytearray_to_object(ranged)
+    tensors = enumerate(tensor.quantization for tensor in model.subgraphs[0].tensors)
+    ranges = {index: entry for index, entry in tensors if entry is not None and entry.min is not None}
+    interpreter = _interpreter(ranged, cores(), experimental_preserve_all_tensors=True)
+    run, extremes = interpreter.get_signature_runner(), []
+    for sample in samples:
+        run(**sample)
+        extremes.append([(-values.min(), values.max()) for values in map(interpreter.get_tensor, ranges)])
+    for entry, (below, above) in zip(ranges.values(), np.quantile(extremes, 0.9, axis=0).tolist(), strict=True):
+        entry.min, entry.max = [-below], [above]
+    return mlir_quantize(bytes(flatbuffer_utils.convert_object_to_bytearray(model)), denylisted_ops=_KEPT_IN_FLOAT)
+
+
+def _interpreter(flatbuffer: bytes, threads: int, **options: bool) -> Any:
+    module = optional_import("ai_edge_litert.interpreter", "litert")
+    return module.Interpreter(model_content=flatbuffer, num_threads=threads, **options)
 
 
 class LiteRunner:
     """Runs a flatbuffer: one sample on all cores, or a batch with a sample on each core."""
 
     def __init__(self, flatbuffer: bytes, frozen: Frozen) -> None:
-        self._module = optional_import("ai_edge_litert.interpreter", "litert")
         self._flatbuffer, self._inputs = flatbuffer, frozen.model.inputs
         self._idle: dict[int, queue.SimpleQueue] = {threads: queue.SimpleQueue() for threads in (1, cores())}
 
@@ -55,9 +80,7 @@ class LiteRunner:
         try:
             runner = self._idle[threads].get_nowait()
         except queue.Empty:
-            runner = self._module.Interpreter(
-                model_content=self._flatbuffer, num_threads=threads
-            ).get_signature_runner()
+            runner = _interpreter(self._flatbuffer, threads).get_signature_runner()
         outputs = runner(**{x.name: np.asarray(array, x.dtype) for x, array in zip(self._inputs, arrays, strict=True)})
         self._idle[threads].put(runner)
         return [outputs[f"output_{index}"] for index in range(len(outputs))]
