@@ -31,6 +31,10 @@ class Annotations:
     def __post_init__(self) -> None:
         self.classes = sorted({label for image in self.images for label in image.labels})
 
+    def check_classes(self, known: list[str]) -> None:
+        if unknown := set(self.classes) - set(known):
+            raise ValueError(f"the data has classes that the detector has not: {', '.join(sorted(unknown))}")
+
     def __len__(self) -> int:
         return len(self.images)
 

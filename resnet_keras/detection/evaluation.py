@@ -49,8 +49,7 @@ def evaluate(model: FasterRCNN, data: Annotations, precision: str = "float32") -
 
 def check_can_evaluate(classes: list[str], data: Annotations) -> None:
     optional_import("pycocotools", "detection")
-    if unknown := set(data.classes) - set(classes):
-        raise ValueError(f"the data has classes that the detector has not: {', '.join(sorted(unknown))}")
+    data.check_classes(classes)
     if all(image.difficult.all() for image in data):
         raise ValueError("the data has no boxes to score against")
 

@@ -50,8 +50,7 @@ def on_canvas(image: Image.Image, canvas: Any) -> np.ndarray:
 
 def training_batches(data: Annotations, classes: list[str], size: int, batch_size: int, seed: int = 0) -> Batches:
     """Images are read from disk as they are needed, zoomed a little and mirrored at random."""
-    if unknown := set(data.classes) - set(classes):
-        raise ValueError(f"the data has classes that the detector has not: {', '.join(sorted(unknown))}")
+    data.check_classes(classes)
     numbers = {name: index + 1 for index, name in enumerate(classes)}
 
     def example(image: AnnotatedImage, new: tuple[int, int], canvas: Any, rows: int, seed: int) -> tuple[Any, Any]:
