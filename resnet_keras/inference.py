@@ -105,8 +105,8 @@ def _embedder(model: keras.Model) -> keras.Model:
         operation, call, _ = x._keras_history
         if isinstance(operation, keras.layers.GlobalAveragePooling2D | keras.layers.GlobalMaxPooling2D):
             return keras.Model(graph.input, x)
-        if isinstance(operation, keras.Model) and Survey(operation).places:
-            if Survey(operation).of_kind("Dense"):
+        if isinstance(operation, keras.Model) and (inner := Survey(operation)).places:
+            if inner.of_kind("Dense"):
                 raise ValueError(f"the top of {operation.name} hides its features: embed with that model itself")
             return keras.Model(graph.input, x)
         x = operation._inbound_nodes[call].input_tensors[0]
@@ -129,11 +129,11 @@ def _each_output(
             return Predictor(
                 part(model), precision, np.array([x for x in read(spread, 1) if isinstance(x, np.ndarray)])
             )
+        batched = len(sources) > _TOO_FEW_TO_COMPILE
         if model not in _caches:
             _caches[model] = FrozenCache(model)
-            if len(sources) <= _TOO_FEW_TO_COMPILE and precision == "float32":  # once: a second call hints at a loop
+            if not batched and precision == "float32":  # once: a second call hints at a loop
                 return lambda batch: keras.tree.flatten(part(model)(batch.astype(np.float32), training=False))
-        batched = len(sources) > _TOO_FEW_TO_COMPILE
         return _caches[model].get(
             (part, precision, batched), lambda: Predictor(part(model), precision, quick_start=batched)
         )

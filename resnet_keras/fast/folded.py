@@ -23,13 +23,15 @@ class Fold:
     def size(self) -> tuple[int, ...]:
         return tuple(self.conv.kernel_size)
 
-    def kernel_and_bias(self) -> tuple[Tensor, Tensor | None]:
-        kernel = ops.convert_to_tensor(self.conv.kernel)
-        bias = ops.convert_to_tensor(self.conv.bias) if self.conv.use_bias else None
-        if self.norm is None:
-            return kernel, bias
-        scale, shift = scale_and_shift(self.norm)
-        return kernel * scale, shift if bias is None else shift + bias * scale
+
+def kernel_and_bias(conv: keras.layers.Conv2D, norm: keras.layers.Layer | None) -> tuple[Tensor, Tensor | None]:
+    """Those of one conv that does the work of both layers."""
+    kernel = ops.convert_to_tensor(conv.kernel)
+    bias = ops.convert_to_tensor(conv.bias) if conv.use_bias else None
+    if norm is None:
+        return kernel, bias
+    scale, shift = scale_and_shift(norm)
+    return kernel * scale, shift if bias is None else shift + bias * scale
 
 
 def is_fixed(norm: keras.layers.Layer) -> bool:
@@ -75,7 +77,7 @@ class FoldedConv(_Conv):
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         if training and self.norm is not None and not is_fixed(self.norm):
             raise ValueError(f"{self.norm.name} was thawed after rk.optimize folded it: call rk.optimize again")
-        return self.convolve(inputs, *Fold(self.conv, self.norm, self.strides, self.padding).kernel_and_bias())
+        return self.convolve(inputs, *kernel_and_bias(self.conv, self.norm))
 
     def get_config(self) -> dict[str, Any]:
         raise NotImplementedError("an optimized model is not for saving: save the original, which has the same weights")
@@ -86,7 +88,7 @@ class FrozenConv(_Conv):
 
     def __init__(self, fold: Fold, dtype: str, constant: bool = True) -> None:
         super().__init__(fold, dtype)
-        kernel, bias = fold.kernel_and_bias()
+        kernel, bias = kernel_and_bias(fold.conv, fold.norm)
         kernel = ops.cast(kernel, self.compute_dtype)
         self.kernel = np.asarray(kernel) if constant else kernel
         # TensorFlow would drop a bias of exact zeros, and then not fuse the conv with what follows.

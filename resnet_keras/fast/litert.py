@@ -81,6 +81,6 @@ class LiteRunner:
             runner = self._idle[threads].get_nowait()
         except queue.Empty:
             runner = _interpreter(self._flatbuffer, threads).get_signature_runner()
-        outputs = runner(**{x.name: np.asarray(array, x.dtype) for x, array in zip(self._inputs, arrays, strict=True)})
+        outputs = runner(**{x.name: array for x, array in zip(self._inputs, arrays, strict=True)})
         self._idle[threads].put(runner)
         return [outputs[f"output_{index}"] for index in range(len(outputs))]

@@ -26,8 +26,7 @@ def _is_plain_conv(conv: Any) -> bool:
 
 def _is_foldable(norm: Any, training: bool) -> bool:
     return (
-        isinstance(norm, FixedBatchNormalization | layers.BatchNormalization)
-        and type(norm) in (FixedBatchNormalization, layers.BatchNormalization)
+        type(norm) in (FixedBatchNormalization, layers.BatchNormalization)
         and norm.axis in (-1, 3)
         and len(norm.weights) == 4
         and norm.activity_regularizer is None

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from resnet_keras.fast.folded import Fold, FrozenConv, add_bias
+from resnet_keras.fast.folded import Fold, FrozenConv, add_bias, kernel_and_bias
 from resnet_keras.fast.graph import Graph, Step
 from resnet_keras.fast.passes import is_relu
 from resnet_keras.fast.sparse import sparse_sample
@@ -130,7 +130,7 @@ class Winograd(keras.layers.Layer):
     def __init__(self, fold: Fold, dtype: str) -> None:
         super().__init__(dtype=dtype)
         a, g, b = winograd_matrices(_TILES)
-        kernel, bias = fold.kernel_and_bias()
+        kernel, bias = kernel_and_bias(fold.conv, fold.norm)
         kernels = ops.tensordot(np.kron(g, g).astype("float32"), ops.reshape(kernel, (9, *kernel.shape[2:])), 1)
         # Tensors, not arrays: as constants of the graph they would make its first call very slow.
         self.kernels, self.before, self.after = (

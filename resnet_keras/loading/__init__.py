@@ -55,11 +55,12 @@ def fill(survey: Survey, checkpoint: Checkpoint, *, force: bool = False, new_hea
     heads = pair_heads(survey, checkpoint, new_head)
 
     pairs = {survey.places[place]: checkpoint.backbone[place] for place in places} | heads
+    used = set(pairs.values())
     report = LoadReport(
         checkpoint.source,
         loaded=[node.name for node in pairs],
         left=[node.name for node, layer in survey.layers.items() if node not in pairs and layer.weights],
-        unused=[name for name in checkpoint.contents.layers if name not in set(pairs.values())],
+        unused=[name for name in checkpoint.contents.layers if name not in used],
     )
     for variable, value in list(_assignments(survey, checkpoint, places, heads, report)):
         if variable._value is None:  # still waiting in `deferred_variables`
