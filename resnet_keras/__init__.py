@@ -11,9 +11,12 @@ from resnet_keras.inference import Prediction, classify, embed
 from resnet_keras.layers import FixedBatchNormalization, Preprocessing
 from resnet_keras.loading import LoadReport, load_weights
 from resnet_keras.models import ResNet18, ResNet34, ResNet50, ResNet101, ResNet152, resnet
+from resnet_keras.older_keras import accept_newer_configs as _accept_newer_configs
 from resnet_keras.presets import SAMPLE_PHOTO
 from resnet_keras.saving import save_weights
 from resnet_keras.staging import set_trainable, split, stages, summary
+
+_accept_newer_configs()
 
 __all__ = [
     "SAMPLE_PHOTO",

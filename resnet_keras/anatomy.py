@@ -1,18 +1,31 @@
 """Facts read off a network's graph, whether a live model's or one described in a file."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from resnet_keras.naming import STEM_CONV, STEM_NORM, Place, naming_of, place_of
-from resnet_keras.variants import Pixels, Traits
+from resnet_keras.variants import LARGEST_SIDE, OUTPUT_STRIDES, Pixels, Traits
 
 # Layers that change nothing at inference.
 PASSIVE = {"Card", "Dropout", "Functional", "Identity", "InputLayer", "Model", "Sequential", "SpatialDropout2D"}
 _BACKBONE = PASSIVE | {"Activation", "Add", "Conv2D", "Convolution2D", "MaxPooling2D", "Merge", "ReLU"}
 _IMAGE_STEPS = {"CenterCrop", "Normalization", "Preprocessing", "Rescaling", "Resizing"}
 _AVERAGES = {"AveragePooling2D", "GlobalAveragePooling2D"}
+_SETTINGS = (
+    "batch_shape",
+    "dilation_rate",
+    "epsilon",
+    "offset",
+    "padding",
+    "sampling",
+    "scale",
+    "step",
+    "strides",
+    "use_bias",
+)
 
 
 @dataclass(eq=False)
@@ -21,6 +34,20 @@ class Node:
     kind: str  # the layer's class
     config: dict[str, Any]
     inputs: list["Node"] = field(default_factory=list, repr=False)
+
+    @classmethod
+    def of_layer(cls, layer: Any, name: str) -> "Node":
+        """A live layer, with the settings that a stored config would show."""
+        config = {key: getattr(layer, key) for key in _SETTINGS if hasattr(layer, key)}
+        for key in ("activation", "function"):
+            if hasattr(layer, key):
+                config[key] = getattr(getattr(layer, key), "__name__", "other")
+        return cls(name, type(layer).__name__, config)
+
+    @property
+    def only_trains(self) -> bool:
+        """Whether this is dropout or augmentation, which does nothing at inference. RandomCrop still crops."""
+        return self.kind.endswith("Dropout") or (self.kind.startswith("Random") and self.kind != "RandomCrop")
 
     def upstream(self) -> Iterator["Node"]:
         """The nodes that feed this one, nearest first."""
@@ -34,6 +61,10 @@ class Node:
     @property
     def stride(self) -> int:
         return int(self.config.get("strides", self.config.get("subsample", (1, 1)))[0])
+
+    @property
+    def dilation(self) -> int:
+        return int(self.config.get("dilation_rate", (1, 1))[0])
 
     @property
     def padding(self) -> str:
@@ -69,6 +100,53 @@ class Anatomy:
                 stride *= node.stride
             strides[place.stage] = stride
         return strides
+
+    def output_stride(self) -> int | None:
+        """32, or 16 or 8 where the last stages are dilated. None if the strides and dilation fit none of these."""
+        strided_unit = 2 if self.traits().stride_on == "3x3" else 1
+        bottleneck = any(place.unit == 3 for place in self.places)
+        roi_pool = self.of_kind("RoiPoolingConv")
+
+        def fits(place: Place, conv: Node, output_stride: int) -> bool:
+            # A conv's dilation makes up for the strides that were left out before it.
+            usual_before, usual_after = max(2 ** (place.stage - 1), 4), 2**place.stage
+            before, after = min(usual_before, output_stride), min(usual_after, output_stride)
+            reads_stage_input = place.block == 0 and place.unit <= strided_unit
+            dilation = usual_before // before if reads_stage_input else usual_after // after
+            stride = after // before if place.block == 0 and place.unit in (0, strided_unit) else 1
+            if roi_pool and place.stage == 5:
+                stride = max(stride // roi_pool.config.get("step", 1), 1)  # The sampler may have taken it over.
+            is_3x3 = place.unit == 2 or (place.unit == 1 and not bottleneck)
+            return conv.stride == stride and (conv.dilation == dilation or not is_3x3)
+
+        convs = [(place, node) for place, node in self.places.items() if place.stage > 1 and not place.norm]
+        return next((s for s in OUTPUT_STRIDES if all(fits(place, conv, s) for place, conv in convs)), None)
+
+    def input_size(self) -> tuple[int, int] | None:
+        """The height and width of the images that reach the stem, where the model's input fixes them."""
+        if STEM_CONV not in self.places:
+            return None
+        if any(re.search("Crop|Resiz|UpSampling", step.kind) for step in self.steps_before()):
+            return None
+        for node in (*self.places[STEM_CONV].upstream(), self.nodes[0]):
+            shape = node.config.get("batch_shape") or node.config.get("batch_input_shape") or []
+            # In a channels-first graph, the 3 colours stand in the place of the height.
+            if len(shape) == 4 and all(side and 3 < side <= LARGEST_SIDE for side in shape[1:3]):
+                return tuple(shape[1:3])
+        return None
+
+    def steps_before(self) -> list[Node]:
+        """What changes the images on their way to the stem, nearest first."""
+        before = self.places[STEM_CONV].upstream() if STEM_CONV in self.places else ()
+        return [node for node in before if node.kind not in PASSIVE | {"ZeroPadding2D"} and not node.only_trains]
+
+    def steps_after(self) -> list[Node]:
+        """What works on the backbone's feature maps, or beside them."""
+        last = self.places[max(self.places)]
+        for _ in ("add", "relu"):
+            last = next((reader for reader in self.nodes if last in reader.inputs), last)
+        backbone = {last, *last.upstream()}
+        return [node for node in self.nodes if node not in backbone and node.kind not in PASSIVE]
 
     def traits(self) -> Traits:
         convs = {place: node for place, node in self.places.items() if not place.norm}
@@ -117,9 +195,7 @@ class Anatomy:
 
     def pixels(self, usual: Pixels) -> Pixels | None:
         """What the stem is fed, given the layers before it. None where we cannot follow them."""
-        idle = PASSIVE | {"ZeroPadding2D"}
-        before = self.places[STEM_CONV].upstream() if STEM_CONV in self.places else ()
-        steps = [node for node in before if node.kind not in idle and not node.kind.startswith("Random")]
+        steps = self.steps_before()
         if [node.kind for node in steps] == ["Rescaling"]:
             scale, offset = steps[0].config["scale"], steps[0].config["offset"]
             if isinstance(scale, int | float) and isinstance(offset, int | float) and scale > 0:

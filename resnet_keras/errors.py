@@ -5,6 +5,8 @@ from collections.abc import Collection, Sequence
 from types import ModuleType
 from typing import Any, TypeVar
 
+import numpy as np
+
 T = TypeVar("T")
 
 
@@ -38,6 +40,15 @@ def one_of(argument: str, value: T, choices: Collection[T]) -> T:
     if value not in list(choices):
         raise ValueError(f"{argument} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return value
+
+
+def refuse_overflow(outputs: np.ndarray, precision: str) -> None:
+    """Raise a FloatingPointError for a network's outputs that are not all numbers."""
+    if not np.isfinite(outputs).all():
+        remedy = (
+            "use float32 or bfloat16" if precision == "float16" else "its weights are damaged, or training diverged"
+        )
+        raise FloatingPointError(f"the network overflowed in {precision}, and gave NaN or infinity: {remedy}")
 
 
 def optional_import(module: str, extra: str) -> ModuleType:

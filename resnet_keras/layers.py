@@ -8,9 +8,11 @@ import keras
 import numpy as np
 from keras import ops
 
+from resnet_keras.anatomy import Anatomy, Node
 from resnet_keras.checkpoints import open_checkpoint
 from resnet_keras.errors import WeightsError
 from resnet_keras.files import PathLike
+from resnet_keras.pixel_watch import PixelWatch
 from resnet_keras.presets import PRESETS, usual_pixels
 from resnet_keras.variants import VARIANTS, Pixels
 
@@ -75,8 +77,12 @@ class Noting(keras.layers.Layer):
     def adopt(self, note: dict[str, Any]) -> None:
         """Take over what came with newly loaded weights."""
 
+    def graph_facts(self) -> dict[str, Any]:
+        """What a config would tell, read off the graph at the moment of saving."""
+        return {}
+
     def save_own_variables(self, store: Any) -> None:
-        store["note"] = np.frombuffer(json.dumps(self.note).encode(), np.uint8)
+        store["note"] = np.frombuffer(json.dumps(self.note | self.graph_facts()).encode(), np.uint8)
 
     def load_own_variables(self, store: Any) -> None:
         if "note" in list(store.keys()):
@@ -109,6 +115,15 @@ class Card(Noting):
         self.add_labels(note.get("labels", {}))
         if not self.note.get("frcnn"):  # there, the script decides the pixels
             self.update(pixels=note.get("pixels"))
+
+    def graph_facts(self) -> dict[str, Any]:
+        later = [self]
+        for layer in later:
+            readers = dict.fromkeys(call.operation for call in layer._outbound_nodes)
+            later += [reader for reader in readers if reader not in later]
+        anatomy = Anatomy([Node.of_layer(layer, layer.name) for layer in later])
+        sides = self.input.shape[1:3]
+        return {"output_stride": anatomy.output_stride() or "other", "input_size": sides if all(sides) else None}
 
     def call(self, inputs: Tensor) -> Tensor:
         return inputs
@@ -146,6 +161,7 @@ class Preprocessing(Noting):
         super().__init__(**{"name": "preprocessing", **kwargs, "autocast": False})
         self.pixels = _pixels_of(weights)
         self.given = Pixels(**given) if given else None
+        self._watch = PixelWatch()
 
     @property
     def note(self) -> dict[str, Any]:
@@ -155,6 +171,8 @@ class Preprocessing(Noting):
         self.pixels = _pixels_of(note.get("pixels") or self.pixels)
 
     def call(self, inputs: Tensor) -> Tensor:
+        if not self.given:
+            self._watch.look_at(inputs)
         x, channels = ops.cast(inputs, "float32"), self.compute_output_shape(inputs.shape)[-1]
         if self.given:
             x = x * np.array(self.given.std, np.float32) + np.array(self.given.mean, np.float32)

@@ -12,13 +12,14 @@ from resnet_keras import blocks
 from resnet_keras.checkpoints import Checkpoint, open_checkpoint, resolve
 from resnet_keras.errors import WeightsError, one_of
 from resnet_keras.files import PathLike
+from resnet_keras.input_steps import refuse_leftover_steps
 from resnet_keras.layers import Card, Preprocessing, Tensor
 from resnet_keras.loading import deferred_variables, fill
 from resnet_keras.naming import STEM_CONV, Place, block_counts
 from resnet_keras.presets import usual_pixels
 from resnet_keras.staging import Trainable, learning_stages, set_trainable
 from resnet_keras.survey import Survey
-from resnet_keras.variants import DEPTHS, VARIANTS
+from resnet_keras.variants import DEPTHS, OUTPUT_STRIDES, VARIANTS
 
 _OUTPUTS = ("C2", "C3", "C4", "C5")
 
@@ -62,7 +63,8 @@ def resnet(
         trainable: True, False, or the stages that learn, such as (4, 5). The stem is 1. A top always learns.
         norm: "fixed" for FixedBatchNormalization, "batch" for Keras's BatchNormalization.
         output_stride: 32, or 16 or 8 to dilate the last stages. None: what the weights were saved with, else 32.
-        input_shape: (height, width, channels), by default (None, None, 3). The stem is adapted to other channels.
+        input_shape: (height, width, channels), by default (None, None, 3), or the fixed shape of a model that was
+            built here and is reopened whole. The stem is adapted to other channels.
         input_tensor: a Keras tensor to build on, in place of a new input.
         include_preprocessing: whether the model takes RGB in 0..255 and normalises it as its weights need.
         name: the model's name.
@@ -70,7 +72,7 @@ def resnet(
     one_of("depth", depth, (*DEPTHS, None))
     one_of("variant", variant, (*VARIANTS, None))
     one_of("pooling", pooling, (*_POOLS, None))
-    one_of("output_stride", output_stride, (32, 16, 8, None))
+    one_of("output_stride", output_stride, (*OUTPUT_STRIDES, None))
     wanted = [outputs] if isinstance(outputs, str) else ["C5"] if outputs is None else list(outputs)
     last = max(int(one_of("outputs", output, _OUTPUTS)[1]) for output in wanted or [""])
     learning = learning_stages(trainable)
@@ -86,8 +88,11 @@ def resnet(
         if file:
             depth, variant = _network_in(file, depth, variant)
             include_top = file.has_classifier if include_top is None else include_top
-        depth, variant = depth or 50, variant or "torchvision"
-        output_stride = output_stride or (file.output_stride if file and file.output_stride in (8, 16) else 32)
+            output_stride = output_stride or _output_stride_of(file)
+            as_saved = outputs is None and classes is None and include_top == file.has_classifier
+            if input_shape is None and as_saved and file.input_size and file.writer == "resnet_keras":
+                input_shape = (*file.input_size, file.channels)
+        depth, variant, output_stride = depth or 50, variant or "torchvision", output_stride or 32
         pixels = file.pixels if file else usual_pixels(variant)
         if include_preprocessing and not pixels:
             raise WeightsError(
@@ -97,7 +102,7 @@ def resnet(
         image = x = _input(input_shape, input_tensor, file.channels if file else 3)
         if include_preprocessing and pixels:
             x = Preprocessing(pixels)(x)
-        note = {"pixels": pixels and asdict(pixels), "channels": image.shape[-1], "output_stride": output_stride}
+        note = {"pixels": pixels and asdict(pixels), "channels": image.shape[-1]}
         x = blocks.stem(x, variant=variant, norm=norm, filters=DEPTHS[depth].width, note=note)
         maps = {}
         for number in range(2, last + 1):
@@ -121,6 +126,8 @@ def resnet(
 
         sources = keras.utils.get_source_inputs(image)
         model = keras.Model(sources[0] if len(sources) == 1 else sources, x, name=name or _free_name(f"resnet{depth}"))
+        if input_tensor is not None:
+            refuse_leftover_steps(model)
         survey = Survey(model)
         if file:
             fill(survey, file, new_head=new_head)
@@ -156,6 +163,14 @@ def _network_in(file: Checkpoint, depth: int | None, variant: str | None) -> tup
     if depth not in (file.depth, None):
         raise WeightsError(f"it has depth {file.depth}, not {depth}: use rk.resnet(weights={file.source!r})")
     return file.depth, variant or file.variants[0]
+
+
+def _output_stride_of(file: Checkpoint) -> int:
+    if file.output_stride is None:
+        raise WeightsError(
+            "its strides and dilation are those of no output_stride: compose it, and use rk.load_weights"
+        )
+    return file.output_stride
 
 
 def _input(shape: Sequence[int | None] | None, tensor: Tensor | None, channels: int) -> Tensor:

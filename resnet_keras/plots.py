@@ -9,7 +9,7 @@ from resnet_keras.errors import optional_import
 from resnet_keras.images import decode, input_shape, list_images, prepare
 from resnet_keras.inference import classify, preprocessing_of
 from resnet_keras.staging import stage_output, stages
-from resnet_keras.survey import Survey, original_of
+from resnet_keras.survey import Survey
 
 _PANEL = 2.6  # inches
 
@@ -38,7 +38,7 @@ def _as_seen(model: keras.Model, image: Any) -> np.ndarray:
 
 
 def _feature_maps(model: keras.Model, seen: np.ndarray, names: list[str]) -> list[np.ndarray]:
-    taps = keras.Model(original_of(model).input, [stage_output(model, int(name[1])) for name in names])
+    taps = keras.Model(model.input, [stage_output(model, int(name[1])) for name in names])
     outputs = keras.tree.flatten(taps(seen[None].astype(np.float32)))
     return [np.asarray(output, np.float32)[0] for output in outputs]
 
@@ -48,9 +48,10 @@ def predictions(model: keras.Model, images: Any, top: int = 5) -> Any:
     sources = list_images(images)
     if not 0 < len(sources) <= 32:
         raise ValueError(f"one figure holds 1 to 32 images, not {len(sources)}")
+    value_range = preprocessing_of(Survey(model)).value_range
     figure, axes = _panels(len(sources), 2, [1.2, 1.5])
     for (left, right), source, best in zip(axes, sources, classify(model, sources, top), strict=True):
-        left.imshow(decode(source, at_least=400))
+        left.imshow(decode(source, 400, value_range))
         bars = right.barh(range(len(best)), [found.score for found in best], color="#0072b2")
         right.bar_label(
             bars, [f"{_short(found.label)}  {found.score:.0%}" for found in best], padding=4, parse_math=False

@@ -48,7 +48,10 @@ def _attributes(survey: Survey) -> dict[str, object]:
         "traits": asdict(traits),
         "top": top,
         "sampling": roi_pool and roi_pool.config.get("sampling"),
-        **{key: card.note.get(key) for key in ("channels", "output_stride") if card},
+        "channels": card and card.note.get("channels"),
+        "output_stride": survey.output_stride() or "other",
+        "has_preprocessing": bool(survey.steps_before()),
+        "input_size": survey.input_size(),
     }
     return {
         "backend": "tensorflow",

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import keras
 
 from resnet_keras.layers import Tensor
-from resnet_keras.survey import Survey, original_of
+from resnet_keras.survey import Survey
 from resnet_keras.tables import Table
 from resnet_keras.variants import Traits
 
@@ -103,7 +103,6 @@ def split(model: keras.Model) -> tuple[keras.Model, keras.Model]:
         `features`, from the input to stage 4, and `classifier`, from maps of any size through stage 5
         to their average, (n, channels).
     """
-    model = original_of(model)
     c4, c5 = stage_output(model, 4), stage_output(model, 5)
     crops = keras.Input((None, None, c4.shape[-1]), dtype=c4.dtype, name="crops")
     stage_5 = keras.models.clone_model(keras.Model(c4, c5), crops, clone_function=lambda layer: layer)

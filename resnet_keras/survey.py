@@ -1,6 +1,5 @@
 """Finding the ResNet in a live Keras model, however it is nested or wrapped."""
 
-import weakref
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -12,16 +11,7 @@ from resnet_keras.layers import Card, Preprocessing
 from resnet_keras.naming import NAMINGS, place_of
 from resnet_keras.presets import default_labels
 from resnet_keras.variants import PIXELS, Pixels
-
-_SETTINGS = ("strides", "padding", "use_bias", "epsilon", "step", "sampling", "scale", "offset")
-
-
-ORIGINALS: "weakref.WeakKeyDictionary[keras.Model, keras.Model]" = weakref.WeakKeyDictionary()
-
-
-def original_of(model: keras.Model) -> keras.Model:
-    """The model that `optimize` made this one from, or else itself."""
-    return ORIGINALS.get(model, model)
+from resnet_keras.walking import Call, graph_of, walk
 
 
 class Survey(Anatomy):
@@ -30,25 +20,41 @@ class Survey(Anatomy):
     def __init__(self, model: keras.Model) -> None:
         if not isinstance(model, keras.Model):
             raise TypeError(f"expected a keras.Model, not {type(model).__name__}")
-        self.model = model = original_of(model)
+        self.model = model
         self.layers: dict[Node, keras.layers.Layer] = {}
-        nodes = {layer: self._node(layer) for layer in dict.fromkeys(_leaves(model))}
-        calls = {layer: layer._inbound_nodes[:1] for layer in nodes}
-        for nested in filter(lambda part: isinstance(part, keras.Function), model._flatten_layers(include_self=False)):
-            calls[nested.inputs[0]._keras_history.operation] = nested._inbound_nodes[-1:]
-        for layer, node in nodes.items():
-            sources = [x._keras_history.operation for call in calls[layer] for x in call.input_tensors]
-            node.inputs = [nodes.get(source) or _outside(source) for source in sources]
-        super().__init__(list(nodes.values()))
+        self._nodes = {layer: self._node(layer) for layer in dict.fromkeys(_leaves(model))}
+        self._connect(model, [])
+        super().__init__(list(self._nodes.values()))
+
+    def _connect(self, container: keras.layers.Layer, feeding: list[Node]) -> list[Node]:
+        """Give each node in a container its inputs, and return the nodes of the container's outputs."""
+        graph = graph_of(container)
+        if graph is None:  # It computes in its own way, but it may hold models that have graphs.
+            for part in container._flatten_layers(include_self=False, recursive=False):
+                if part not in self._nodes:
+                    self._connect(part, [])
+            return []
+
+        def visit(call: Call, sources: list[Node]) -> list[Node]:
+            operation = call.operation
+            is_container = isinstance(operation, keras.layers.Layer) and operation not in self._nodes
+            if is_container and (outputs := self._connect(operation, sources)):
+                return outputs
+            if operation not in self._nodes:  # It is an operation such as `x - mean`, or a container without a graph.
+                arguments = {"arguments_of_call": str(call.arguments.args[1:])}
+                self._nodes[operation] = Node(operation.name, type(operation).__name__, arguments)
+            node = self._nodes[operation]
+            node.inputs = node.inputs or sources
+            return [node] * len(call.outputs)
+
+        inputs = [self._nodes[x._keras_history.operation] for x in graph.inputs]
+        for node, source in zip(inputs, feeding, strict=False):
+            node.inputs = node.inputs or [source]
+        return walk(graph, inputs, visit)
 
     def _node(self, layer: keras.layers.Layer) -> Node:
         inner = layer.layer if isinstance(layer, keras.layers.TimeDistributed) else layer
-        config = {key: getattr(inner, key) for key in _SETTINGS if hasattr(inner, key)}
-        if hasattr(inner, "activation"):
-            config["activation"] = getattr(inner.activation, "__name__", "other")
-        if isinstance(inner, keras.layers.Lambda):
-            config["function"] = getattr(inner.function, "__name__", "")
-        node = Node(layer.name, type(inner).__name__, config)
+        node = Node.of_layer(inner, layer.name)
         self.layers[node] = inner
         return node
 
@@ -81,12 +87,6 @@ class Survey(Anatomy):
         name, classes, card = dense[-1].name, self.layers[dense[-1]].units, self.first(Card)
         labels = card.note.get("labels", {}).get(name) if card else None
         return labels if labels and len(labels) == classes else default_labels(name, classes)
-
-
-def _outside(operation: keras.Operation) -> Node:
-    """What feeds a layer but is none of the model's own: a nested model, or an operation such as `x - mean`."""
-    constants = [call.arguments.args[1:] for call in operation._inbound_nodes[:1]]
-    return Node(operation.name, type(operation).__name__, {"arguments_of_call": str(constants)})
 
 
 def _leaves(container: keras.layers.Layer) -> Iterator[keras.layers.Layer]:

@@ -12,10 +12,10 @@ class Table:
     title: str = ""
 
     def __repr__(self) -> str:
-        rows = [[_printable(cell) for cell in row] for row in ([self.header] if self.header else []) + list(self.rows)]
+        rows = [[printable(cell) for cell in row] for row in ([self.header] if self.header else []) + list(self.rows)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join([_printable(self.title), *lines] if self.title else lines)
+        return "\n".join([printable(self.title), *lines] if self.title else lines)
 
     def _repr_html_(self) -> str:
         def line(tag: str, cells: Sequence[object]) -> str:
@@ -26,6 +26,6 @@ class Table:
         return f"<table><caption>{html.escape(self.title)}</caption>{rows}</table>"
 
 
-def _printable(cell: object) -> str:
+def printable(cell: object) -> str:
     """Names come from files, and must not steer the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(cell))

@@ -37,7 +37,12 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         sub.add_argument("--depth", type=int, help="18, 34, 50, 101 or 152 (default: what the weights hold, else 50)")
         sub.add_argument("--variant", help="the graph, where the weights do not tell")
 
+    def value_range(sub: argparse.ArgumentParser) -> None:
+        meaning = "the values of black and white in images that are not 8-bit, such as 0 4095"
+        sub.add_argument("--value-range", type=float, nargs=2, metavar=("BLACK", "WHITE"), help=meaning)
+
     def results(sub: argparse.ArgumentParser, *precisions: str) -> None:
+        value_range(sub)
         sub.add_argument("--json", dest="as_json", action="store_true", help="print JSON Lines")
         sub.add_argument(
             "--precision", choices=("float32", "bfloat16", "float16", *precisions), help="default: float32"
@@ -58,6 +63,10 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         precisions = ("float32", "bfloat16", "float16")
         sub.add_argument("--precision", choices=precisions, help="default: bfloat16 where the hardware has it")
         sub.add_argument("--seed", type=int)
+        sub.add_argument(
+            "--mirror", action="store_true", help="mirror images at random; not for left and right classes"
+        )
+        value_range(sub)
 
     sub = command("classify", "label images")
     sub.add_argument("images", nargs="*", help="files or folders (default: a bundled photo)")

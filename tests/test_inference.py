@@ -71,6 +71,36 @@ def test_results_follow_the_weights_as_they_change(photo):
     assert rk.classify(model, images) == rk.classify(tiny(seed=1), images) != before
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: setattr(model.layers[0].layers[-1], "activation", keras.activations.linear),
+        lambda model: setattr(model.layers[0].get_layer("bn_conv1"), "epsilon", 9.0),
+        lambda model: setattr(model.layers[0].get_layer("res2a_relu"), "activation", keras.activations.tanh),
+        lambda model: model.add(keras.layers.Dense(5, "softmax", kernel_initializer="identity")),
+    ],
+)
+def test_results_follow_the_layers_as_they_change(change, photo):
+    used, fresh = (keras.Sequential([keras.Input((32, 32, 3)), tiny(classifier_activation="softmax")]) for _ in "ab")
+    rk.classify(used, [photo] * 9)
+    change(used)
+    change(fresh)
+    assert rk.classify(used, [photo] * 9) == rk.classify(fresh, [photo] * 9)
+
+
+def test_an_unchanged_model_is_compiled_once(photo, monkeypatch):
+    model, images = tiny(), [photo] * 9
+    before = rk.classify(model, images)
+    model.predict_on_batch(pixels())
+    monkeypatch.setattr(rk.inference, "Predictor", None)
+    assert rk.classify(model, images) == before
+
+
+def test_a_linear_layer_after_a_softmax_adds_no_second_one(model, photo):
+    wrapped = keras.Sequential([keras.Input((None, None, 3)), model, keras.layers.Activation("linear")])
+    assert rk.classify(wrapped, photo)[0][0].score == pytest.approx(rk.classify(model, photo)[0][0].score, rel=1e-4)
+
+
 def test_embed_gives_the_pooled_features_of_any_form_of_model(model, photo):
     expected = tiny(pooling="avg")(prepare(photo, PIXELS, SHAPE)[None])
     layers = [keras.Input((None, None, 3)), tiny(pooling="avg"), keras.layers.Dense(2)]

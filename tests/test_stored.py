@@ -1,6 +1,7 @@
 """Files that a release wrote open in every later one. Add to `stored/`; never rewrite what is there."""
 
 import lzma
+import tarfile
 
 import keras
 import numpy as np
@@ -17,7 +18,7 @@ def unpack(name, folder):
     return folder / name
 
 
-@pytest.mark.parametrize("name", ["format_1.h5", "classifier_0.1.keras", "classifier_0.1.weights.h5"])
+@pytest.mark.parametrize("name", ["format_1.h5", "format_2.h5", "classifier_0.1.keras", "classifier_0.1.weights.h5"])
 def test_classifiers(name, tmp_path):
     path, expected = unpack(name, tmp_path), np.load(STORED / "expected.npz")["logits"]
     models = [rk.resnet(weights=path, classifier_activation=None)]
@@ -30,3 +31,13 @@ def test_detector(tmp_path):
     found = rk.detection.load(unpack("detector_0.1.keras", tmp_path)).detect(pixels()[0], 0)[0]
     expected = np.load(STORED / "expected.npz")
     assert_close([found.boxes[:3], found.scores[:3]], [expected["boxes"], expected["scores"]], 1e-3)
+
+
+def test_a_stopped_run_resumes_to_the_model_that_its_release_would_have_trained(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with tarfile.open(STORED / "run_format_1.tar.xz") as archive:
+        archive.extractall(filter="data")
+    options = {"epochs": 2, "batch_size": 4, "size": 32, "augment": False, "learning_rate": 1e-3}
+    model = rk.finetune("classes", "run", weights="start.h5", precision="float32", **options)
+    assert "Resuming stages at step 2 of 4" in capsys.readouterr().err
+    assert_close(np.log(model(pixels())), np.load("logits.npy"), 1e-3)

@@ -9,7 +9,7 @@ from resnet_keras.checkpoints import containers, download, sidecar
 from resnet_keras.checkpoints.contents import reading
 from resnet_keras.checkpoints.recognise import Checkpoint
 from resnet_keras.errors import WeightsError, WeightsNotFoundError
-from resnet_keras.files import PathLike
+from resnet_keras.files import PathLike, as_path
 from resnet_keras.naming import naming_of
 from resnet_keras.presets import PRESETS, best_preset
 
@@ -27,7 +27,7 @@ def open_checkpoint(source: PathLike) -> Iterator[Checkpoint]:
     with ExitStack() as stack:
         try:
             preset = PRESETS.get(source) if isinstance(source, str) else None
-            path = download.fetch(str(source)) if preset else _find(Path(source).expanduser())
+            path = download.fetch(str(source)) if preset else _find(as_path(source))
             with reading():
                 contents = containers.read(path, stack)
                 naming = naming_of(contents.layers)
@@ -35,7 +35,7 @@ def open_checkpoint(source: PathLike) -> Iterator[Checkpoint]:
                     contents.notes |= {"variant": preset.variant, "pixels": asdict(preset.pixels)}
                 else:
                     contents.notes |= sidecar.notes_beside(path, naming)
-                checkpoint = Checkpoint(str(source), contents, naming)
+                checkpoint = Checkpoint(str(source), path, contents, naming)
             yield checkpoint
         except WeightsError as error:
             if str(error).startswith(f"{source}: "):

@@ -7,11 +7,11 @@ import h5py
 
 from resnet_keras.checkpoints.contents import Contents, Tensor, parse_json, within_limit
 from resnet_keras.checkpoints.hdf5 import Walker, text
-from resnet_keras.checkpoints.keras_config import nodes_in
+from resnet_keras.checkpoints.keras_config import nodes_in, outputs_in
 from resnet_keras.errors import WeightsError
 from resnet_keras.naming import NAMINGS, place_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KERAS_1_SUFFIX = re.compile(r"_(W|b|gamma|beta|running_mean|running_std)(_\d+)?(:0)?$")
 
 
@@ -44,7 +44,8 @@ def read(file: h5py.File) -> Contents:
     backend = text(root.attrs.get("backend", ""))
     _fix_kernels(contents, flip=backend == "theano" or (version[0] == "1" and not named_by_tensorflow))
     if "model_config" in file.attrs:
-        contents.nodes = nodes_in(parse_json(file.attrs["model_config"]))
+        config = parse_json(file.attrs["model_config"])
+        contents.nodes, contents.outputs = nodes_in(config), outputs_in(config)
     if "resnet_keras_format" in file.attrs:
         _read_own_notes(file, contents)
     return contents

@@ -20,6 +20,7 @@ LIMITS = {
     "levels of nesting": 16,
     "values in one tensor": 1 << 28,
 }
+_SHORTEST_HOLE = 1024  # values, which in float32 fill one block of a disk
 
 
 def within_limit(count: int, what: str) -> None:
@@ -68,6 +69,23 @@ class Tensor:
         return Tensor(self.shape, lambda: self.read()[::-1, ::-1])
 
 
+def _has_hole(kernel: np.ndarray) -> bool:
+    """Whether a dense kernel has a long run of zeros that starts or ends within a row.
+
+    Pruning looks different: it clears whole rows, or single values all over.
+    """
+    values = kernel.ravel(order="K")  # This is the order in the file.
+    if kernel.ndim < 2 or values[::_SHORTEST_HOLE].all():
+        return False
+    edges = np.flatnonzero(np.diff(values == 0, prepend=False, append=False))
+    starts, stops = edges[::2], edges[1::2]
+    is_long = stops - starts >= _SHORTEST_HOLE
+    is_dense = (~is_long).sum() <= (values != 0).sum() / 1000 and values.any()
+    # PyTorch stores a filter's taps together, and Keras a tap's filters. Both kinds of row are multiples of this.
+    row = math.gcd(*kernel.shape[-2:])
+    return bool(is_dense and is_long.sum() <= 2 and (is_long & ((starts % row > 0) | (stops % row > 0))).any())
+
+
 @dataclass
 class Contents:
     container: str
@@ -75,6 +93,7 @@ class Contents:
     layers: dict[str, list[Tensor]] = field(default_factory=dict)
     names: set[str] = field(default_factory=set)  # of all layers, as far as the file lists weightless ones
     nodes: list[Node] = field(default_factory=list)  # the graph, if the file describes it
+    outputs: list[str] = field(default_factory=list)  # the keys or layer names of that graph's outputs
     notes: dict[str, Any] = field(default_factory=dict)  # what the file, or a config beside it, says outright
 
     def arrays(self, name: str) -> list[np.ndarray]:
@@ -86,6 +105,9 @@ class Contents:
             raise WeightsError(f"{name} is quantised to {stored[0].dtype}")
         if not all(np.isfinite(array).all() for array in arrays):
             raise WeightsError(f"{name} holds NaN or infinity")
+        no_variance = len(arrays) == 4 and arrays[0].ndim == 1 and not arrays[3].any()
+        if no_variance or _has_hole(arrays[0]):
+            raise WeightsError(f"it is damaged: {name} holds a stretch of zeros, as a broken download leaves")
         return arrays
 
     def add(self, name: str, tensors: list[Tensor]) -> None:

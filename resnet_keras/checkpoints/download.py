@@ -1,7 +1,7 @@
 """Finding a preset's file: by hand in our folder, in a cache, or from its publisher."""
 
-import hashlib
 import os
+import re
 import shutil
 import urllib.request
 from pathlib import Path
@@ -9,12 +9,14 @@ from pathlib import Path
 from tqdm import tqdm
 
 from resnet_keras.errors import WeightsError
-from resnet_keras.files import atomic
+from resnet_keras.files import as_path, atomic, file_digest
 from resnet_keras.presets import PRESETS, Preset
+
+_SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
 def keras_home() -> Path:
-    return Path(os.environ.get("KERAS_HOME", "~/.keras")).expanduser()
+    return as_path(os.environ.get("KERAS_HOME", "~/.keras"))
 
 
 def cache_folder() -> Path:
@@ -27,12 +29,12 @@ def fetch(name: str) -> Path:
     url = preset.url or f"https://huggingface.co/timm/{name}/resolve/{preset.revision}/model.safetensors"
     ours = cache_folder() / (name + Path(url).suffix)
     if ours.is_file():
-        return _verified(ours, preset.digest)
+        return _verified(ours, preset.digest or _announced_digest(name, url))
     from_keras = keras_home() / "models" / Path(url).name
     if preset.url and from_keras.is_file() and _has_digest(from_keras, preset.digest):
         return from_keras
     try:
-        return _download(url, ours, preset) if preset.url else _from_hub(name, preset)
+        return _download(url, ours, preset) if preset.url else _from_hub(name, preset, url)
     except WeightsError:
         raise
     except Exception as error:  # the HTTP clients share no base class
@@ -41,11 +43,10 @@ def fetch(name: str) -> Path:
 
 
 def _has_digest(path: Path, digest: str | None) -> bool:
-    with path.open("rb") as file:
-        return not digest or hashlib.file_digest(file, "md5" if len(digest) == 32 else "sha256").hexdigest() == digest
+    return file_digest(path, "md5" if len(digest or "") == 32 else "sha256") == digest
 
 
-def _verified(path: Path, digest: str | None) -> Path:
+def _verified(path: Path, digest: str) -> Path:
     if not _has_digest(path, digest):
         raise WeightsError(f"{path.resolve()} does not have the published hash {digest}: delete it and try again")
     return path
@@ -63,11 +64,32 @@ def _download(url: str, path: Path, preset: Preset) -> Path:
     return path
 
 
-def _from_hub(name: str, preset: Preset) -> Path:
+def _from_hub(name: str, preset: Preset, url: str) -> Path:
     import huggingface_hub as hub  # slow to import
 
     repository, file = f"timm/{name}", "model.safetensors"
     cached = hub.try_to_load_from_cache(repository, file, revision=preset.revision)
     path = Path(cached if isinstance(cached, str) else hub.hf_hub_download(repository, file, revision=preset.revision))
-    blob = path.resolve().name  # the hub's cache names a large file by its SHA-256
-    return _verified(path, preset.digest or (blob if len(blob) == 64 else None))
+    # A snapshot links to a blob that is named by its SHA-256. That blob may in turn link to a file that is named by
+    # another kind of hash, so only the first link is followed.
+    blob = path.readlink().name if path.is_symlink() else ""
+    return _verified(path, preset.digest or (blob if _SHA256.fullmatch(blob) else _announced_digest(name, url)))
+
+
+def _announced_digest(name: str, url: str) -> str:
+    """The SHA-256 that the hub gives for a preset that is not pinned. It is asked for once, and then kept."""
+    import huggingface_hub as hub
+
+    record = cache_folder() / f"{name}.sha256"
+    if record.is_file() and (kept := _SHA256.search(record.read_text().lower())):
+        return kept[0]
+    try:
+        digest = str(hub.get_hf_file_metadata(url).etag)
+    except Exception as error:  # the HTTP clients share no base class
+        page = url.replace("/resolve/", "/blob/")
+        raise WeightsError(
+            f"its hash cannot be checked without a connection: save the SHA-256 that {page} shows as {record}"
+        ) from error
+    with atomic(record) as scratch:
+        scratch.write_text(digest)
+    return digest

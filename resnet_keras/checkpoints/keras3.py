@@ -11,7 +11,7 @@ import h5py
 
 from resnet_keras.checkpoints.contents import Contents, check_archive, parse_json, within_limit
 from resnet_keras.checkpoints.hdf5 import Walker, open_file, text
-from resnet_keras.checkpoints.keras_config import nodes_in, sublayers
+from resnet_keras.checkpoints.keras_config import nodes_in, outputs_in, sublayers
 from resnet_keras.checkpoints.unnamed import name_by_position
 
 _NOT_LAYERS = {"vars", "optimizer", "metrics", "_metrics", "_compile_metrics", "_loss_tracker"}
@@ -23,7 +23,7 @@ def read_archive(archive: zipfile.ZipFile) -> Contents:
     config = parse_json(archive.read("config.json"))
     nodes = nodes_in(config)
     contents = read(open_file(io.BytesIO(archive.read("model.weights.h5"))), dict(_names_by_path(config)))
-    contents.container, contents.nodes = "Keras model (.keras)", nodes
+    contents.container, contents.nodes, contents.outputs = "Keras model (.keras)", nodes, outputs_in(config)
     return contents
 
 

@@ -36,6 +36,15 @@ def nodes_in(model: dict[str, Any], feeding: tuple[Node, ...] = (), level: int =
     return nodes
 
 
+def outputs_in(model: dict[str, Any]) -> list[str]:
+    """The keys of a model's outputs if they are a dict, or else the names of the layers that give them."""
+    layers = sublayers(model)
+    if layers and model["class_name"] == "Sequential":
+        return outputs_in(layers[-1]) or [_node(layers[-1]).name]
+    outputs = model["config"].get("output_layers", []) if layers else []
+    return list(outputs) if isinstance(outputs, dict) else list(_strings(outputs))
+
+
 def _node(entry: dict[str, Any]) -> Node:
     config = entry["config"] if isinstance(entry["config"], dict) else {}
     name = entry.get("name") or config.get("name", "")

@@ -1,8 +1,9 @@
 """From a file's contents to the network that they are."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from resnet_keras.anatomy import Anatomy
@@ -11,7 +12,7 @@ from resnet_keras.checkpoints.writers import RELATIVES, WRITERS, Writer
 from resnet_keras.errors import WeightsError
 from resnet_keras.naming import INSIDE_A_BLOCK, STEM_CONV, Place, block_counts, name_of, place_of
 from resnet_keras.presets import default_labels
-from resnet_keras.variants import DEPTHS, PIXELS, VARIANTS, Pixels, Traits
+from resnet_keras.variants import DEPTHS, LARGEST_SIDE, OUTPUT_STRIDES, PIXELS, VARIANTS, Pixels, Traits
 
 
 @dataclass(frozen=True)
@@ -27,23 +28,24 @@ class Top:
 class Checkpoint:
     """An open weight file, and what it tells of the network that wrote it."""
 
-    def __init__(self, source: str, contents: Contents, naming: str) -> None:
-        self.source, self.contents, self.naming = source, contents, naming
+    def __init__(self, source: str, path: Path, contents: Contents, naming: str) -> None:
+        self.source, self.path, self.contents, self.naming = source, path, contents, naming
         self.backbone = {place: name for name in contents.layers if (place := place_of(name, naming))}
         self.others = [name for name in contents.layers if not place_of(name, naming)]
         self._refuse_relatives()
         self._refuse_gaps()
 
-        self._anatomy = Anatomy(contents.nodes)
+        self.anatomy = Anatomy(contents.nodes)
         self._notes = _notes(contents)
         self._writer = self._find_writer()
         self.writer = str(self._notes.get("writer", self._writer.name))
         self.graphs = self._graphs()
+        self.input_size = self._input_size()
         self.pixels = self._pixels()
         self.top = self._top()
         self.sampling = self._sampling()
-        self.foreign_layer = self._anatomy.foreign_layer() if self._anatomy.places else None
-        self.output_stride = int(self._notes.get("output_stride") or self._anatomy.strides().get(5, 32))
+        self.foreign_layer = self.anatomy.foreign_layer() if self.anatomy.places else None
+        self.output_stride = self._output_stride()
         stem_channels = self.shape(STEM_CONV)[2] if STEM_CONV in self.backbone else 3
         self.channels = 1 if self._notes.get("channels") == 1 else stem_channels
 
@@ -63,10 +65,13 @@ class Checkpoint:
         return depth_of(list(self.backbone))
 
     @property
+    def is_detector(self) -> bool:
+        return self._writer.detector or any(re.match(r"rpn|roi_|dense_class", name) for name in self.others)
+
+    @property
     def has_classifier(self) -> bool:
         """Whether there is a classification head, be it one that we cannot rebuild."""
-        is_detector = self._writer.detector or any(re.match(r"rpn|roi_|dense_class", name) for name in self.others)
-        return not is_detector and any(len(self.contents.layers[name][0].shape) == 2 for name in self.others)
+        return not self.is_detector and any(len(self.contents.layers[name][0].shape) == 2 for name in self.others)
 
     def _refuse_relatives(self) -> None:
         for pattern, network in RELATIVES.items():
@@ -121,8 +126,8 @@ class Checkpoint:
     def _graphs(self) -> list[Traits]:
         if "traits" in self._notes:
             return [Traits(**self._notes["traits"])]
-        if self._anatomy.places:
-            return [self._anatomy.traits()]
+        if self.anatomy.places:
+            return [self.anatomy.traits()]
         names = [self._notes["variant"]] if "variant" in self._notes else self._writer.variants
         graphs = [VARIANTS[name] for name in names if VARIANTS[name].conv_bias == self.has_bias]
         if not graphs:
@@ -135,7 +140,21 @@ class Checkpoint:
         else:
             usual = PIXELS[self._writer.pixels]
         unseen_steps = not self.contents.nodes and self._has_layer("rescaling|normalization|lambda")
-        return self._anatomy.pixels(usual) if usual and (self._writer.detector or not unseen_steps) else None
+        pixels = self.anatomy.pixels(usual) if usual and (self._writer.detector or not unseen_steps) else None
+        return replace(pixels, size=self.input_size) if pixels and self.input_size else pixels
+
+    def _input_size(self) -> tuple[int, int] | None:
+        if self.anatomy.places:
+            return self.anatomy.input_size()
+        size = self._notes.get("input_size")
+        return (int(size[0]), int(size[1])) if size and max(size) <= LARGEST_SIDE else None
+
+    def _output_stride(self) -> int | None:
+        """The graph tells. A file without one has a note of what its graph told, or else is taken to be undilated."""
+        if self.anatomy.places:
+            return self.anatomy.output_stride()
+        noted = self._notes.get("output_stride") or 32
+        return noted if noted in OUTPUT_STRIDES else None
 
     def _top(self) -> Top | None:
         found: Any = None
@@ -143,8 +162,8 @@ class Checkpoint:
             return None
         if "top" in self._notes:
             found = self._notes["top"]
-        elif self._anatomy.places:
-            found = self._anatomy.top()
+        elif self.anatomy.places:
+            found = self.anatomy.top()
         elif not self._has_layer("global_?max|max_pool$|lambda"):
             found = self.others[0], None
         if not found or not re.fullmatch(r"[^.]*|(fc|classifier)\.\d", name := found[0]):

@@ -8,9 +8,9 @@ import numpy as np
 
 from resnet_keras.detection.dataset import AnnotatedImage, Annotations
 from resnet_keras.detection.formats import coco, table, voc
-from resnet_keras.detection.formats.records import Record, choose_split
+from resnet_keras.detection.formats.records import Record, Selection, choose_split
 from resnet_keras.errors import AnnotationError, ImageError, NoSuchSplitError
-from resnet_keras.files import PathLike
+from resnet_keras.files import PathLike, as_path
 from resnet_keras.images import upright_size
 from resnet_keras.parallel import read_ahead
 
@@ -24,7 +24,8 @@ def read_annotations(path: PathLike, split: str | None = None) -> Annotations:
     Raises:
         AnnotationError: a line cannot be read, or an image is missing or damaged. It names the file and the line.
     """
-    records = _merged(_records(Path(path).expanduser(), split))
+    selection = _select(as_path(path), split)
+    records = _merged(selection.records)
     if not records:
         raise AnnotationError(f"{path} names no images")
     images: list[AnnotatedImage] = []
@@ -55,10 +56,10 @@ def read_annotations(path: PathLike, split: str | None = None) -> Annotations:
         raise AnnotationError(f"{path} gives its boxes as fractions of the image: give them in pixels")
     if dropped >= 10 and dropped > sum(map(len, all_boxes)) / 4:
         raise AnnotationError(f"{dropped} boxes in {path} have no area on their image: are they x1, y1, x2, y2?")
-    return Annotations(images, records[0].split, dropped, clipped)
+    return Annotations(images, selection.split, dropped, clipped, selection.others or {})
 
 
-def _records(path: Path, split: str | None) -> list[Record]:
+def _select(path: Path, split: str | None) -> Selection:
     if path.is_file():
         if path.suffix.lower() == ".xml":
             raise AnnotationError(f"{path} describes one image: give the folder that holds Annotations")
@@ -66,7 +67,7 @@ def _records(path: Path, split: str | None) -> list[Record]:
             return table.read(path, split)
         if split:
             raise NoSuchSplitError(f"{path} is a single COCO file, without splits: give its folder, or no split")
-        return coco.read(path)
+        return Selection(coco.read(path))
     if not path.is_dir():
         raise AnnotationError(f"there is no file or folder {path}")
     if path.name.lower() == "annotations" and voc.roots_in(path):
@@ -75,7 +76,7 @@ def _records(path: Path, split: str | None) -> list[Record]:
         return voc.read(roots, split)
     if files := coco.files_by_split(path):
         split = choose_split(list(files), split, path)
-        return coco.read(files[split], split)
+        return Selection(coco.read(files[split]), split)
     raise AnnotationError(f"{path} is not laid out as Pascal VOC or COCO: give the annotation file itself")
 
 
@@ -96,4 +97,5 @@ def _merged(records: list[Record]) -> list[Record]:
         first = by_path.setdefault(record.path.resolve(), record)
         if first is not record:
             first.boxes += record.boxes
+            first.size = first.size or record.size
     return list(by_path.values())

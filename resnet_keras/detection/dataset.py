@@ -26,6 +26,7 @@ class Annotations:
     split: str | None = None
     dropped: int = 0  # boxes without area on their image
     clipped: int = 0  # boxes that reached beyond it
+    elsewhere: dict[str, int] = field(default_factory=dict)  # how many of the data's images are in which other split
     classes: list[str] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -47,7 +48,9 @@ class Annotations:
     def __repr__(self) -> str:
         counts = Counter(label for image in self.images for label in image.labels)
         classes = ", ".join(f"{name} {counts[name]}" for name in self.classes)
+        elsewhere = ", ".join(f"{count} in {name}" for name, count in self.elsewhere.items())
         return (
             f"{len(self)} images{f' in split {self.split}' if self.split else ''}, {counts.total()} boxes ({classes}); "
             f"{self.dropped} dropped for having no area, {self.clipped} clipped to the image"
+            + (f"; images not in this split: {elsewhere}" if elsewhere else "")
         )

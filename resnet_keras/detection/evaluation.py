@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,9 +42,12 @@ class Scores:
         return self._table()._repr_html_()
 
 
-def evaluate(model: FasterRCNN, data: Annotations, precision: str = "float32") -> Scores:
+def evaluate(
+    model: FasterRCNN, data: Annotations, precision: str = "float32", *, value_range: Sequence[float] | None = None
+) -> Scores:
     check_can_evaluate(model.classes, data)
-    return score(data, model.detect([image.path for image in data], 0.001, precision), model.classes)
+    found = model.detect([image.path for image in data], 0.001, precision, value_range=value_range)
+    return score(data, found, model.classes)
 
 
 def check_can_evaluate(classes: list[str], data: Annotations) -> None:

@@ -8,10 +8,11 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from resnet_keras.bit_depth import Range
 from resnet_keras.detection.anchors import LEVELS
 from resnet_keras.detection.dataset import AnnotatedImage, Annotations
 from resnet_keras.detection.targets import IGNORED
-from resnet_keras.images import decode
+from resnet_keras.images import decode, named
 from resnet_keras.training.batches import Batches
 
 _CELL = 2 ** LEVELS[-1]
@@ -48,15 +49,24 @@ def on_canvas(image: Image.Image, canvas: Any) -> np.ndarray:
     return np.asarray(padded)
 
 
-def training_batches(data: Annotations, classes: list[str], size: int, batch_size: int, seed: int = 0) -> Batches:
-    """Images are read from disk as they are needed, zoomed a little and mirrored at random."""
+def training_batches(
+    data: Annotations,
+    classes: list[str],
+    size: int,
+    batch_size: int,
+    seed: int,
+    mirror: bool,
+    value_range: Range | None,
+) -> Batches:
+    """Images are read from disk as they are needed, and zoomed a little. With `mirror`, half are mirrored."""
     data.check_classes(classes)
     numbers = {name: index + 1 for index, name in enumerate(classes)}
 
     def example(image: AnnotatedImage, new: tuple[int, int], canvas: Any, rows: int, seed: int) -> tuple[Any, Any]:
-        picture = decode(image.path, at_least=2 * size).resize(new, Image.Resampling.BILINEAR)
+        with named(image.path):
+            picture = decode(image.path, 2 * size, value_range).resize(new, Image.Resampling.BILINEAR)
         boxes = image.boxes * box_scale(image.size, new)
-        if seed % 2:
+        if mirror and seed % 2:
             picture = picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
             boxes[:, [0, 2]] = new[0] - boxes[:, [2, 0]]
         labels = np.where(image.difficult, IGNORED, [numbers[label] for label in image.labels]).astype(np.int32)

@@ -1,6 +1,7 @@
 """Faster R-CNN on a light feature pyramid."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from resnet_keras.bit_depth import Range
 from resnet_keras.checkpoints.recognise import depth_of
 from resnet_keras.detection import anchors as anchor_ops
 from resnet_keras.detection import boxes as box_ops
@@ -16,7 +18,7 @@ from resnet_keras.detection import feeding, network, proposals, targets
 from resnet_keras.detection.anchors import LEVELS, Shapes
 from resnet_keras.detection.dataset import Annotations
 from resnet_keras.detection.results import Detections
-from resnet_keras.errors import ImageError
+from resnet_keras.errors import ImageError, refuse_overflow
 from resnet_keras.fast import optimize
 from resnet_keras.fast.cache import FrozenCache
 from resnet_keras.fast.frozen import Frozen
@@ -27,6 +29,7 @@ from resnet_keras.models import resnet
 from resnet_keras.parallel import read_ahead
 from resnet_keras.staging import Trainable, learning_stages
 from resnet_keras.survey import Survey
+from resnet_keras.variants import checked_range
 
 Maps = dict[str, tf.Tensor]
 _SAMPLED = 256  # anchors, and RoIs, per image and step
@@ -45,6 +48,7 @@ class FasterRCNN(keras.Model):
         size: the short side that images are resized to.
         channels: the width of the pyramid.
         precision: of the backbone in training. It is not saved.
+        value_range: the values of black and white in images that are not 8-bit, such as (0, 4095). It is saved.
     """
 
     def __init__(
@@ -59,6 +63,7 @@ class FasterRCNN(keras.Model):
         size: int = 600,
         channels: int = 128,
         precision: str = "float32",
+        value_range: Sequence[float] | None = None,
         name: str = "faster_rcnn",
     ) -> None:
         super().__init__(name=name, dtype="float32")
@@ -68,8 +73,13 @@ class FasterRCNN(keras.Model):
         if shapes.ndim != 2 or shapes.shape[1] != 2 or not (shapes > 0).all() or not 32 <= size <= 4096:
             raise ValueError("anchors must be (width, height) pairs above zero, and size from 32 to 4096")
         stages = sorted(learning_stages(trainable))
-        backbone = resnet(depth, weights, variant, outputs=[f"C{level}" for level in LEVELS], trainable=stages)
+        outputs = [f"C{level}" for level in LEVELS]
+        # The pyramid needs each level at half the resolution of the last, however the weights were trained.
+        backbone = resnet(depth, weights, variant, outputs=outputs, trainable=stages, output_stride=32)
         survey = Survey(backbone)
+        pixels = survey.first(Preprocessing).pixels.with_range(value_range)
+        for kind in (Preprocessing, Card):
+            survey.first(kind).adopt({"pixels": asdict(pixels)})
         self.pyramid = network.pyramid(backbone, shapes.tolist(), channels)
         self.box_head = network.box_head(channels, len(classes))
         self.trackers = [keras.metrics.Mean(name=loss) for loss in _LOSSES]
@@ -81,9 +91,7 @@ class FasterRCNN(keras.Model):
             "trainable": stages,
         }
         # Inside a plain object, Keras neither tracks nor saves these.
-        self._own = SimpleNamespace(
-            config=config, fast=optimize(self.pyramid, precision), cache=FrozenCache(self.pyramid)
-        )
+        self._own = SimpleNamespace(config=config, fast=optimize(self.pyramid, precision), cache=FrozenCache())
         self.built = True
         avoid_xla(self)
 
@@ -99,12 +107,22 @@ class FasterRCNN(keras.Model):
     def size(self) -> int:
         return self._own.config["size"]
 
+    @property
+    def value_range(self) -> Range | None:
+        return self.pyramid.get_layer("preprocessing").pixels.value_range
+
     def get_config(self) -> dict[str, Any]:
         return self._own.config | {"name": self.name}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: object = None) -> "FasterRCNN":
         return cls(**config, weights=None)
+
+    def save(self, filepath: PathLike, *args: Any, **kwargs: Any) -> None:
+        """Write the whole detector to a `.keras` file. The arguments are those of `keras.Model.save`."""
+        if str(filepath).endswith((".h5", ".hdf5")):
+            raise ValueError(f"a detector cannot be reopened from {filepath}: save it as a .keras file")
+        super().save(filepath, *args, **kwargs)
 
     def copy(self) -> "FasterRCNN":
         """The same detector, without an optimiser and on one device."""
@@ -114,9 +132,13 @@ class FasterRCNN(keras.Model):
             Survey(twin.pyramid).first(kind).adopt(Survey(self.pyramid).first(kind).note)
         return twin
 
-    def batches(self, annotations: Annotations, batch_size: int = 2, seed: int = 0) -> tf.data.Dataset:
-        """The data for `fit`, streamed from disk."""
-        return feeding.training_batches(annotations, self.classes, self.size, batch_size, seed).epochs()
+    def batches(
+        self, annotations: Annotations, batch_size: int = 2, seed: int = 0, *, mirror: bool = False
+    ) -> tf.data.Dataset:
+        """The data for `fit`, streamed from disk. `mirror` is as for `train`."""
+        return feeding.training_batches(
+            annotations, self.classes, self.size, batch_size, seed, mirror, self.value_range
+        ).epochs()
 
     def call(self, images: tf.Tensor) -> Maps:
         """The one backbone pass of a step, on images whose sides are multiples of 32. For boxes, use `detect`."""
@@ -170,33 +192,52 @@ class FasterRCNN(keras.Model):
         outputs = self.box_head(network.align([maps[f"P{level}"] for level in LEVELS], rois))
         return [tf.reshape(output, (-1, rois.shape[1], output.shape[-1])) for output in outputs]
 
-    def detect(self, images: Any, min_score: float = 0.5, precision: str = "float32") -> list[Detections]:
-        """What is in each image, in that image's own pixels. `images` and errors are as for `classify`."""
+    def detect(
+        self,
+        images: Any,
+        min_score: float = 0.5,
+        precision: str = "float32",
+        *,
+        value_range: Sequence[float] | None = None,
+    ) -> list[Detections]:
+        """What is in each image, in that image's own pixels. The other arguments are as for `classify`."""
         sources = list_images(images)
-        return all_or_error(sources, self.each_detection(sources, min_score, precision))
+        return all_or_error(sources, self.each_detection(sources, min_score, precision, value_range))
 
     def each_detection(
-        self, sources: list[Source], min_score: float = 0.5, precision: str = "float32"
+        self,
+        sources: list[Source],
+        min_score: float = 0.5,
+        precision: str = "float32",
+        value_range: Sequence[float] | None = None,
     ) -> Iterator[Detections | ImageError]:
         if not 0 <= min_score <= 1:
             raise ValueError(f"min_score must be from 0 to 1, not {min_score}")
+        chosen_range = checked_range(value_range) or self.value_range
 
         def read(source: Source) -> tuple[np.ndarray, tuple[int, int], np.ndarray]:
-            image = decode(source)
+            image = decode(source, value_range=chosen_range)
             size = feeding.resized(image.size, self.size)
             canvas = feeding.on_canvas(image.resize(size, Image.Resampling.BILINEAR), feeding.canvas_for([size]))
             return canvas, size, feeding.box_scale(size, image.size)
 
-        find, classes = self._own.cache.get(precision, lambda: self._compile_finder(precision)), self.classes
+        find, classes = (
+            self._own.cache.get(self.pyramid, precision, lambda: self._compile_finder(precision)),
+            self.classes,
+        )
         for source, item in zip(sources, read_ahead(read, sources, 4), strict=True):
             if isinstance(item, ImageError):
                 yield item
                 continue
             canvas, size, scale = item
-            boxes, labels, scores, rois = (output.numpy() for output in find(canvas, tf.constant(size, tf.float32)))
+            outputs = find(canvas, tf.constant(size, tf.float32))
+            boxes, labels, scores, rois, total = (output.numpy() for output in outputs)
+            refuse_overflow(total, precision)
             kept, best = scores >= min_score, float(scores.max(initial=0))
             names = [classes[label] for label in labels[kept]]
-            yield Detections(source, boxes[kept] * scale, names, scores[kept], best, classes, rois * scale)
+            yield Detections(
+                source, boxes[kept] * scale, names, scores[kept], best, classes, rois * scale, chosen_range
+            )
 
     def _compile_finder(self, precision: str) -> Callable[..., Any]:
         frozen = Frozen(self.pyramid, precision)
@@ -207,6 +248,8 @@ class FasterRCNN(keras.Model):
             rois, count = proposals.propose(anchors, rpn[0], size)
             logits, deltas = (output[0, :count] for output in self._classify(maps, rois[None]))
             boxes = box_ops.clip(box_ops.decode(deltas / _DELTA_SCALE, rois[:count]), size)
-            return *proposals.select(boxes, tf.nn.softmax(logits)[:, 1:]), rois[:count]
+            # Suppression would drop NaN scores, and so pass an overflow off as an image with nothing in it.
+            total = sum(tf.reduce_sum(output) for output in (*maps.values(), logits, deltas))
+            return *proposals.select(boxes, tf.nn.softmax(logits)[:, 1:]), rois[:count], total
 
         return tf.function(find, [tf.TensorSpec((None, None, 3), tf.uint8), tf.TensorSpec((2,))], autograph=False)

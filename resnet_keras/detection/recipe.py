@@ -2,7 +2,7 @@
 
 import math
 import zipfile
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -15,11 +15,12 @@ from resnet_keras.detection.dataset import Annotations
 from resnet_keras.detection.evaluation import check_can_evaluate, evaluate
 from resnet_keras.detection.model import FasterRCNN
 from resnet_keras.errors import WeightsError
-from resnet_keras.files import PathLike
+from resnet_keras.files import PathLike, as_path
 from resnet_keras.staging import Trainable, learning_stages
 from resnet_keras.training.devices import default_strategy, training_precision
-from resnet_keras.training.driver import fit, warm_cosine
-from resnet_keras.training.run import Run, digest
+from resnet_keras.training.driver import adam, fit, warm_cosine
+from resnet_keras.training.inputs import digest, identify
+from resnet_keras.training.run import Run
 
 RESULT = "detector.keras"
 
@@ -67,6 +68,8 @@ def train(
     batch_size: int | None = None,
     learning_rate: float = 2e-4,
     size: int | None = None,
+    mirror: bool = False,
+    value_range: Sequence[float] | None = None,
     precision: str | None = None,
     seed: int = 0,
     strategy: tf.distribute.Strategy | None = None,
@@ -89,21 +92,42 @@ def train(
     if epochs < 1:
         raise ValueError(f"epochs must be 1 or more, not {epochs}")
     batch_size = batch_size or 2 * strategy.num_replicas_in_sync
-    network = {"depth": depth, "weights": weights, "variant": variant, "trainable": sorted(learning_stages(trainable))}
-    recipe = {"epochs": epochs, "batch size": batch_size, "learning rate": learning_rate, "size": fitted["size"]}
-    contents = digest((image.path.name, image.boxes.tolist(), image.labels) for image in data)
+    inputs = identify(weights, [image.path for image in (*data, *(validation or ()))], value_range)
+    objects = [(image.boxes.tolist(), image.labels, image.difficult.tolist()) for image in data]
+    settings = {
+        "depth": depth,
+        "weights": inputs.weights,
+        "variant": variant,
+        "trainable": sorted(learning_stages(trainable)),
+        "epochs": epochs,
+        "batch size": batch_size,
+        "learning rate": learning_rate,
+        "size": fitted["size"],
+        "mirror": mirror,
+        "value range": inputs.value_range,
+        "seed": seed,
+        "data": digest(zip(inputs.images[: len(data)], objects, strict=True)),
+    }
+    format_1 = {"weights": weights, "data": digest((i.path.name, i.boxes.tolist(), i.labels) for i in data)}
 
-    with Run(out, RESULT, network | recipe | {"seed": seed, "data": contents}, strategy) as run:
+    with Run(out, RESULT, settings, strategy, format_1) as run:
         if run.finished:
-            return load(run.result)
-        batches = feeding.training_batches(data, data.classes, fitted["size"], batch_size, seed)
+            return run.open_result(load)
+        batches = feeding.training_batches(
+            data, data.classes, fitted["size"], batch_size, seed, mirror, inputs.value_range
+        )
         keras.utils.set_random_seed(seed)
         with strategy.scope():
             model = FasterRCNN(
-                **fitted, depth=depth, weights=weights, variant=variant, trainable=trainable, precision=precision
+                **fitted,
+                depth=depth,
+                weights=weights,
+                variant=variant,
+                trainable=trainable,
+                precision=precision,
+                value_range=inputs.value_range,
             )
-            optimizer = keras.optimizers.Adam(warm_cosine(learning_rate, epochs * batches.per_epoch))
-            model.compile(keras.optimizers.LossScaleOptimizer(optimizer) if precision == "float16" else optimizer)
+            model.compile(adam(warm_cosine(learning_rate, epochs * batches.per_epoch), precision))
         run.say(data)
         run.say(f"Short side {model.size}, anchors " + ", ".join(f"{w:g}x{h:g}" for w, h in model.anchors))
         run.say("Anchor coverage: " + ", ".join(f"{name} {share:.0%}" for name, share in coverage(model, data).items()))
@@ -122,7 +146,7 @@ def train(
 
 def load(path: PathLike) -> FasterRCNN:
     """Open a saved detector, or the one in a run's folder."""
-    path = Path(path).expanduser()
+    path = as_path(path)
     path = path / RESULT if path.is_dir() else path
     if not path.is_file():
         raise FileNotFoundError(f"there is no detector at {path}")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from resnet_keras.bit_depth import Range
 from resnet_keras.images import Source, decode
 
 _COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -30,6 +31,7 @@ class Detections:
     best_score: float  # even if below the threshold: tells "nearly" from "nothing"
     classes: list[str] = field(repr=False)
     proposals: np.ndarray = field(repr=False)  # what the first stage offered, best first
+    value_range: Range | None = field(default=None, repr=False)  # what a deep image was read on
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -42,7 +44,12 @@ class Detections:
 
     def draw(self) -> Image.Image:
         captions = [f"{found.label} {found.score:.2f}" for found in self]
-        return draw_boxes(self.image, self.boxes, captions, [self.classes.index(label) for label in self.labels])
+        return draw_boxes(
+            decode(self.image, value_range=self.value_range),
+            self.boxes,
+            captions,
+            [self.classes.index(label) for label in self.labels],
+        )
 
     def _repr_jpeg_(self) -> bytes:
         picture, buffer = self.draw(), io.BytesIO()

@@ -1,46 +1,77 @@
-"""Keeping what was frozen from a model for as long as its weights stay the same."""
+"""Keeping what was frozen from a model for as long as the model stays the same."""
 
+import threading
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, TypeVar
 
 import keras
 import numpy as np
 from keras import ops
 
-from resnet_keras.layers import Preprocessing, Tensor
+from resnet_keras.layers import Tensor
 
 T = TypeVar("T")
 
 
 class FrozenCache:
-    """Holds no reference to the model itself, so it can be a value under a weak key."""
+    """Forgets all that it holds when a layer, a layer's setting or a weight changes.
 
-    def __init__(self, model: keras.Model) -> None:
-        self._variables = list(model.weights)
-        self._preprocessing = [layer for layer in model._flatten_layers() if isinstance(layer, Preprocessing)]
-        self._fingerprint: Callable[[], Tensor] = self._project
-        self._state: object = None
+    It keeps no reference to the model itself, so it can be a value under a weak key.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._settings: list[object] = []
+        self._weights = b""
+        self._mix_weights: Callable[[], Tensor] = partial(_mix, [])
         self._built: dict[Hashable, Any] = {}
-        if keras.backend.backend() == "tensorflow":
-            import tensorflow as tf
 
-            self._fingerprint = tf.function(self._project, autograph=False)
+    def get(self, model: keras.Model, key: Hashable, build: Callable[[], T]) -> T:
+        """What `build` gave for this key, if the model has not changed since. Otherwise `build` runs now."""
+        with self._lock:
+            settings = _settings_of(model)
+            if len(settings) != len(self._settings) or not all(map(_is_unchanged, settings, self._settings)):
+                self._settings, self._built = settings, {}
+                self._mix_weights = _compiled(partial(_mix, list(model.weights)))
+            weights = np.asarray(self._mix_weights()).tobytes()
+            if weights != self._weights:
+                self._weights, self._built = weights, {}
+            if key not in self._built:
+                self._built[key] = build()
+            return self._built[key]
 
-    def get(self, key: Hashable, build: Callable[[], T]) -> T:
-        state = np.asarray(self._fingerprint()).tobytes(), [layer.pixels for layer in self._preprocessing]
-        if state != self._state:
-            self._state, self._built = state, {}
-        if key not in self._built:
-            self._built[key] = build()
-        return self._built[key]
 
-    def _project(self) -> Tensor:
-        """A random mix of each weight's rows: one pass over memory, and any step of training changes it."""
-        random, parts = np.random.default_rng(0), [ops.zeros(1)]
-        for variable in self._variables:
-            values = ops.cast(variable, "float32")
-            if len(variable.shape) > 1:
-                rows = ops.reshape(values, (-1, variable.shape[-1]))
-                values = ops.matmul(random.uniform(0.5, 1.5, (1, rows.shape[0])).astype("float32"), rows)
-            parts.append(ops.reshape(values, (-1,)))
-        return ops.concatenate(parts)
+def _settings_of(model: keras.Model) -> list[object]:
+    """Each layer, followed by its public attributes: its variables, activation, epsilon and so on."""
+    settings: list[object] = []
+    for layer in model._flatten_layers(include_self=False):
+        settings += [layer, layer.dtype_policy]
+        for name, value in vars(layer).items():
+            if not name.startswith("_") and not name.endswith("_function"):  # Keras keeps its traced steps in those.
+                settings += value if isinstance(value, list) else [value]
+    return settings
+
+
+def _is_unchanged(now: object, before: object) -> bool:
+    return now is before or (isinstance(now, int | float | str) and type(now) is type(before) and now == before)
+
+
+def _mix(variables: list[keras.Variable]) -> Tensor:
+    """A random mix of each weight's rows: one pass over memory, and any step of training changes it."""
+    random, parts = np.random.default_rng(0), [ops.zeros(1)]
+    for variable in variables:
+        values = ops.cast(variable, "float32")
+        if len(variable.shape) > 1:
+            rows = ops.reshape(values, (-1, variable.shape[-1]))
+            values = ops.matmul(random.uniform(0.5, 1.5, (1, rows.shape[0])).astype("float32"), rows)
+        parts.append(ops.reshape(values, (-1,)))
+    return ops.concatenate(parts)
+
+
+def _compiled(function: Callable[[], Tensor]) -> Callable[[], Tensor]:
+    if keras.backend.backend() != "tensorflow":
+        return function
+    import tensorflow as tf
+
+    return tf.function(function, autograph=False)

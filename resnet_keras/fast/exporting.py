@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from resnet_keras.errors import optional_import
-from resnet_keras.fast import litert
+from resnet_keras.fast import litert, onnx
 from resnet_keras.fast.frozen import Frozen
 from resnet_keras.files import PathLike, atomic
 
@@ -25,16 +25,19 @@ def export(model: keras.Model, path: PathLike) -> None:
         raise ValueError(f"export writes .tflite, .onnx or a SavedModel folder, not {suffix}")
     if keras.backend.backend() != "tensorflow":
         raise ValueError("export needs Keras's TensorFlow backend")
+    if any(type(layer).__name__ == "FasterRCNN" for layer in model._flatten_layers()):
+        raise ValueError("export cannot write a detector: its boxes come from steps that are not part of its graph")
     write = {".tflite": _write_litert, ".onnx": _write_onnx}.get(suffix, _write_saved_model)
+    is_mixed = any(layer.compute_dtype in ("float16", "bfloat16") for layer in model._flatten_layers())
     with atomic(path) as scratch:
         frozen, arrays = Frozen(model), _trial_inputs(model)
         outputs = write(frozen, scratch)(*arrays)
         expected = keras.tree.flatten(model(keras.tree.pack_sequence_as(frozen.model.input, arrays), training=False))
         for name, actual, wanted in zip(frozen.model.output_names, outputs, expected, strict=True):
             wanted = np.asarray(wanted, np.float32)
-            limit = TOLERANCE * np.abs(wanted).max() * (1 if model.compute_dtype == "float32" else 50)
+            limit = TOLERANCE * np.abs(wanted).max() * (50 if is_mixed else 1)
             if actual.shape != wanted.shape or not np.abs(actual - wanted).max() <= limit:
-                raise ValueError(f"{path} was not kept: its output {name} differs from the model's")
+                raise ValueError(f"{scratch.name} was not kept: its output {name} differs from the model's")
 
 
 def _trial_inputs(model: keras.Model) -> list[np.ndarray]:
@@ -54,8 +57,8 @@ def _write_litert(frozen: Frozen, path: Path) -> Runner:
 
 
 def _write_onnx(frozen: Frozen, path: Path) -> Runner:
-    runtime, converter = optional_import("onnxruntime", "onnx"), optional_import("tf2onnx.convert", "onnx")
-    converter.from_function(frozen.function(), frozen.signature(), opset=17, output_path=str(path))
+    runtime = optional_import("onnxruntime", "onnx")
+    path.write_bytes(onnx.convert(frozen))
     session = runtime.InferenceSession(path, providers=["CPUExecutionProvider"])
     return lambda *arrays: session.run(None, {x.name: a for x, a in zip(session.get_inputs(), arrays, strict=True)})
 

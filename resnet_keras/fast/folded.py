@@ -1,7 +1,6 @@
 """A conv with its batch normalisation folded into the kernel."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import keras
 import numpy as np
@@ -78,9 +77,6 @@ class FoldedConv(_Conv):
         if training and self.norm is not None and not is_fixed(self.norm):
             raise ValueError(f"{self.norm.name} was thawed after rk.optimize folded it: call rk.optimize again")
         return self.convolve(inputs, *kernel_and_bias(self.conv, self.norm))
-
-    def get_config(self) -> dict[str, Any]:
-        raise NotImplementedError("an optimized model is not for saving: save the original, which has the same weights")
 
 
 class FrozenConv(_Conv):

@@ -1,13 +1,15 @@
 """A model as a pure function of flat inputs, with its weights as they are now."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
-from resnet_keras.fast.graph import functional_of
+from resnet_keras.fast.folded import FrozenConv
 from resnet_keras.fast.rewrite import rewrite
 from resnet_keras.layers import Tensor
+from resnet_keras.walking import functional_of
 
 
 class Frozen:
@@ -23,6 +25,23 @@ class Frozen:
         with keras.StatelessScope(self.values):
             outputs = self.model(keras.tree.pack_sequence_as(self.model.input, list(inputs)), training=False)
         return keras.tree.flatten(outputs)
+
+    def kernels(self) -> list[Tensor]:
+        """The kernels of the convs and dense layers, which make up nearly all of a model's size."""
+        return [conv.kernel for conv in self._convs()] + [value for _, value in self.values if len(value.shape) > 1]
+
+    def replace_kernels(self, kernels: Sequence[Tensor]) -> None:
+        """Compute with these in the place of `kernels()`.
+
+        Converters copy a graph many times over, so exports keep the kernels out of it until the last moment.
+        """
+        new = iter(kernels)
+        for conv in self._convs():
+            conv.kernel = next(new)
+        self.values = [(variable, next(new) if len(value.shape) > 1 else value) for variable, value in self.values]
+
+    def _convs(self) -> list[FrozenConv]:
+        return [layer for layer in self.model.layers if isinstance(layer, FrozenConv)]
 
     def signature(self) -> list[Any]:
         import tensorflow as tf

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import keras
 
 from resnet_keras.layers import Tensor
+from resnet_keras.walking import Call, functional_of, repeat_call, walk
 
 
 class Value(NamedTuple):
@@ -25,17 +26,7 @@ class Step:
     def run(self, operation: Callable[..., Any], tensors: list[Tensor]) -> list[Tensor]:
         if self.node is None:
             return keras.tree.flatten(operation(tensors[0] if len(tensors) == 1 else tensors))
-        known = {id(old): new for old, new in zip(self.node.input_tensors, tensors, strict=True)}
-        args, kwargs = self.node.arguments.fill_in(known)
-        return keras.tree.flatten(operation(*args, **{**kwargs, **self.kwargs}))
-
-
-def functional_of(model: Any) -> keras.Model | None:
-    """The graph behind a model, unless the model computes in its own way."""
-    if type(model) is keras.Sequential:
-        return model._functional
-    is_graph = isinstance(model, keras.Model) and isinstance(model, keras.Function)
-    return model if is_graph and type(model).call.__qualname__ == "Functional.call" else None
+        return repeat_call(self.node, operation, tensors, **self.kwargs)
 
 
 class Graph:
@@ -83,20 +74,16 @@ class Graph:
 
 
 def _inline(model: keras.Model, inputs: list[Value], context: dict[str, Any]) -> list[Value]:
-    values = {id(x): value for x, value in zip(model.inputs, inputs, strict=True)}
-    for _, nodes in sorted(model._nodes_by_depth.items(), reverse=True):
-        for node in (node for node in nodes if node.operation and not node.is_input):
-            sources = [values[id(x)] for x in node.input_tensors]
-            inner = functional_of(node.operation)
-            if inner is not None and _takes_as_given(inner, node):
-                training = {key: value for key, value in node.arguments.kwargs.items() if key == "training"}
-                results = _inline(inner, sources, context | training)
-            else:
-                step = Step(node.operation, sources, node)
-                step.kwargs = context if getattr(node.operation, "_call_has_training_arg", False) else {}
-                results = [Value(step, port) for port in range(len(node.outputs))]
-            values.update(zip(map(id, node.outputs), results, strict=True))
-    return [values[id(x)] for x in model.outputs]
+    def visit(call: Call, sources: list[Value]) -> list[Value]:
+        inner = functional_of(call.operation)
+        if inner is not None and _takes_as_given(inner, call):
+            training = {key: value for key, value in call.arguments.kwargs.items() if key == "training"}
+            return _inline(inner, sources, context | training)
+        step = Step(call.operation, sources, call)
+        step.kwargs = context if getattr(call.operation, "_call_has_training_arg", False) else {}
+        return [Value(step, port) for port in range(len(call.outputs))]
+
+    return walk(model, inputs, visit)
 
 
 def _takes_as_given(model: keras.Model, node: Any) -> bool:

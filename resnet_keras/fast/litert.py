@@ -3,6 +3,7 @@
 import contextlib
 import io
 import queue
+import tempfile
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -21,11 +22,15 @@ def convert(frozen: Frozen, calibration: list[list[np.ndarray]] | None = None) -
     """A flatbuffer of built-in ops. Given samples of the inputs, its convs are int8."""
     import tensorflow as tf
 
+    # The converter needs less than half the memory if it finds the kernels as the variables of a SavedModel.
     module = tf.Module()
+    module.kernels = [tf.Variable(kernel, trainable=False) for kernel in frozen.kernels()]
+    frozen.replace_kernels(module.kernels)
     module.run = frozen.function()
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([module.run.get_concrete_function()], module)
-    with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
         warnings.simplefilter("ignore")
+        tf.saved_model.save(module, folder, signatures=module.run)
+        converter = tf.lite.TFLiteConverter.from_saved_model(folder)
         if calibration is None:
             return converter.convert()
         names = [x.name for x in frozen.signature()]

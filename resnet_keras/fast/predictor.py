@@ -1,6 +1,7 @@
 """The fastest way to run a model on this machine."""
 
 import math
+import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,8 @@ from resnet_keras.errors import one_of, optional_import
 from resnet_keras.fast import litert
 from resnet_keras.fast.frozen import Frozen
 from resnet_keras.fast.rewrite import POLICIES
+from resnet_keras.input_steps import takes_plain_pixels
+from resnet_keras.pixel_watch import PixelWatch
 from resnet_keras.survey import Survey
 from resnet_keras.variants import PIXELS
 
@@ -44,7 +47,8 @@ class Predictor:
         overlap = not on_gpu and precision != "int8"
         self._values_in_a_part = _IMAGE * ((4 if quick_start else 2) * devices.cores() if overlap else 256)
         self._parts_at_once = 2 if overlap else 1
-        self._warm = False
+        self._first_run = threading.Lock()
+        self._has_run = False
         self._run: Callable[..., Sequence[Any]]
         if precision == "int8":
             optional_import("ai_edge_litert", "litert")
@@ -54,24 +58,33 @@ class Predictor:
         else:
             self._frozen = Frozen(model, precision, constants=not quick_start, roi_heads=on_tensorflow and not on_gpu)
             self._run = GraphRunner(self._frozen, xla=on_gpu) if on_tensorflow else _jitted(self._frozen)
+        self._watch = PixelWatch() if takes_plain_pixels(model) and len(model.inputs) == 1 else None
 
     def __call__(self, batch: Any) -> Any:
         arrays, model = self._frozen.flatten(batch), self._frozen.model
         if not (count := len(arrays[0])):
             raise ValueError("the batch is empty")
+        if self._watch:
+            self._watch.look_at(arrays[0])
         size = max(self._values_in_a_part // max(math.prod(arrays[0].shape[1:]), 1), 1)
         if count <= size or any(len(array) != count for array in arrays):
             outputs = self._run_part(arrays)
         else:
             pieces = ([array[start : start + size] for array in arrays] for start in range(0, count, size))
-            with ThreadPoolExecutor(self._parts_at_once if self._warm else 1) as pool:
+            with ThreadPoolExecutor(self._parts_at_once) as pool:
                 parts = list(pool.map(self._run_part, pieces))
             outputs = [np.concatenate(output) for output in zip(*parts, strict=True)]
-        self._warm = True  # two parts at once would each have compiled the graph
         return keras.tree.pack_sequence_as(model.output, outputs)
 
     def _run_part(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
         typed = (np.asarray(array, x.dtype) for array, x in zip(arrays, self._frozen.model.inputs, strict=True))
+        # The first run compiles the graph. Other threads wait for it, or each would compile a copy of its own.
+        if not self._has_run:
+            with self._first_run:
+                if not self._has_run:
+                    outputs = [np.array(output) for output in self._run(*typed)]
+                    self._has_run = True
+                    return outputs
         return [np.array(output) for output in self._run(*typed)]
 
     def _samples(self, model: keras.Model, calibration: Any) -> list[list[np.ndarray]]:
@@ -97,18 +110,23 @@ class GraphRunner:
         self._tensor = tf.constant
         self._general = frozen.function().get_concrete_function()
         self._compiled = frozen.function(jit_compile=True) if xla else None
+        self._lock = threading.Lock()
         self._seen: Counter[tuple] = Counter()
         self.compiled_shapes: set[tuple] = set()
 
     def __call__(self, *arrays: np.ndarray) -> Sequence[Any]:
         shapes, tensors = tuple(array.shape for array in arrays), map(self._tensor, arrays)
-        if self._compiled and len(self.compiled_shapes) < self.MOST_COMPILED:
-            if len(self._seen) > 1000:
-                self._seen.clear()
-            self._seen[shapes] += 1
-            if self._seen[shapes] >= self.REPEATS:
-                self.compiled_shapes.add(shapes)
-        return (self._compiled if self._compiled and shapes in self.compiled_shapes else self._general)(*tensors)
+        if not self._compiled:
+            return self._general(*tensors)
+        with self._lock:
+            if shapes not in self.compiled_shapes and len(self.compiled_shapes) < self.MOST_COMPILED:
+                if len(self._seen) > 1000:
+                    self._seen.clear()
+                self._seen[shapes] += 1
+                if self._seen[shapes] >= self.REPEATS:
+                    self.compiled_shapes.add(shapes)
+                    return self._compiled(*tensors)  # This call compiles, so it keeps the lock.
+        return (self._compiled if shapes in self.compiled_shapes else self._general)(*tensors)
 
 
 def _jitted(frozen: Frozen) -> Callable[..., Sequence[Any]]:

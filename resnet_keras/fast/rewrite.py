@@ -6,12 +6,13 @@ from keras import layers
 from resnet_keras.devices import warn_if_slow
 from resnet_keras.errors import one_of
 from resnet_keras.fast.folded import Fold, FoldedConv, FrozenConv
-from resnet_keras.fast.graph import Graph, Step, functional_of
+from resnet_keras.fast.graph import Graph, Step
 from resnet_keras.fast.passes import fold_norms, is_relu, move_strides
 from resnet_keras.fast.roi_head import ConvThenPool, MeanOverPositions, Winograd, rewrite_roi_heads
+from resnet_keras.input_steps import refuse_leftover_steps
 from resnet_keras.layers import Tensor
 from resnet_keras.roi import MergeRois, RoiPoolingConv
-from resnet_keras.survey import ORIGINALS, original_of
+from resnet_keras.walking import functional_of
 
 POLICIES = {"float32": "float32", "bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}
 # Weightless layers that lose nothing in lower precision.
@@ -19,17 +20,33 @@ _CARRIERS = (layers.Add, layers.MaxPooling2D, layers.UpSampling2D, layers.ZeroPa
 
 
 def optimize(model: keras.Model, precision: str = "float32") -> keras.Model:
-    """The same function on the same variables, with less work.
+    """The same function on the same layers, with less work.
 
-    Training the result trains `model`, and its `save` saves `model`. "bfloat16" and "float16" are mixed precision:
-    the convs and what lies between them use it; variables, heads and outputs stay float32.
+    Training the result trains `model`. Saved in any way, alone or inside another model, it is stored as the plain
+    network with its own optimiser. "bfloat16" and "float16" are mixed precision: the convs and what lies between
+    them use it; variables, heads and outputs stay float32.
     """
     warn_if_slow(one_of("precision", precision, POLICIES))
-    fast = rewrite(model, precision)
-    if fast is not model:
-        ORIGINALS[fast] = model = original_of(model)
-        fast.save, fast.save_weights, fast.load_weights = model.save, model.save_weights, model.load_weights
-    return fast
+    rewritten = rewrite(model, precision)
+    if rewritten is model:
+        return model
+
+    # Keras stores a model under the name of its class, so a subclass would show in every file. This is therefore a
+    # second plain model on the original's layers, and only its `call` goes through the rewritten graph.
+    name = rewritten.name
+    if isinstance(model, keras.Sequential):
+        twin = keras.Sequential([model.inputs[0], *model.layers], name=name)
+    else:
+        twin = keras.Model(model.input, model.output, name=name)
+
+    def call(inputs: Tensor, training: bool | None = None, mask: Tensor | None = None) -> Tensor:
+        return rewritten(inputs, training=training)
+
+    twin.call = call
+    if precision != "float32":
+        twin.dtype_policy = POLICIES[precision]  # Under float16, `compile` then scales the loss.
+        twin.autocast = False
+    return twin
 
 
 def rewrite(
@@ -38,10 +55,11 @@ def rewrite(
     """With `frozen`, the result is for inference only, and its convs hold copies of the weights."""
     if not isinstance(model, keras.Model):
         raise TypeError(f"expected a keras.Model, not {type(model).__name__}")
-    if (functional := functional_of(original_of(model))) is None:
+    if (functional := functional_of(model)) is None:
         if precision != "float32":
             raise ValueError(f"{model.name} is not a built functional model: pass the ResNet inside it instead")
         return model
+    refuse_leftover_steps(model)
     graph, policy = Graph(functional), POLICIES[precision]
     fold_norms(graph, training=not frozen)
     move_strides(graph)
@@ -64,10 +82,7 @@ def rewrite(
                 return _Borrowed(step)(tensors)
         return step.run(operation, tensors)
 
-    fast = graph.build(run, f"{model.name}_optimized")
-    if precision == "float16":
-        fast.dtype_policy = policy  # `compile` then scales the loss
-    return fast
+    return graph.build(run, f"{model.name}_optimized")
 
 
 class _Borrowed(keras.layers.Layer):

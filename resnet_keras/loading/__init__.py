@@ -165,3 +165,5 @@ def _adopt_notes(survey: Survey, checkpoint: Checkpoint, heads: dict[Node, str],
         if str(preprocessing.pixels) != before:
             report.adapted[preprocessing.name] = f"now {pixels}"
             survey.model.train_function = survey.model.test_function = survey.model.predict_function = None
+    elif STEM_CONV in survey.places:
+        report.pixels = f"{pixels}, from 0..255" if pixels else "those of its training, which the file does not record"

@@ -1,12 +1,14 @@
 """Training data as a function of the step, so that resuming and sharding change nothing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
+from resnet_keras.errors import ImageError
 
 
 @lru_cache(maxsize=4)
@@ -23,6 +25,8 @@ class Batches:
     load: Callable[[list[tuple[int, int]], slice], Any]
     spec: Any  # tf.TensorSpecs, nested as `load`'s arrays are
     seed: int = 0
+    # TensorFlow turns an error in `load` into one of its own, so the original is kept here.
+    failures: list[ImageError] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if self.size < 1:
@@ -38,7 +42,11 @@ class Batches:
         seeds = np.random.default_rng([self.seed, epoch, number]).integers(2**31, size=self.size)
         share = self.size // replicas
         part = slice(replica * share, (replica + 1) * share)
-        return tf.nest.flatten(self.load(list(zip(indices.tolist(), seeds.tolist(), strict=True)), part))
+        try:
+            return tf.nest.flatten(self.load(list(zip(indices.tolist(), seeds.tolist(), strict=True)), part))
+        except ImageError as error:
+            self.failures.append(error)
+            raise
 
     def _loaded(self, steps: tf.data.Dataset, own: range, replicas: int) -> tf.data.Dataset:
         specs = tf.nest.flatten(self.spec)

@@ -49,4 +49,5 @@ def training_precision(precision: str | None) -> str:
     """bfloat16 where the hardware has it, unless the caller has chosen."""
     if precision is None:
         return "bfloat16" if devices.has_hardware_for("bfloat16") else "float32"
-    return one_of("precision", precision, POLICIES)
+    devices.warn_if_slow(one_of("precision", precision, POLICIES))
+    return precision

@@ -8,8 +8,10 @@ from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 from tqdm import tqdm
 
+from resnet_keras.errors import ImageError
 from resnet_keras.training.batches import Batches
 from resnet_keras.training.devices import reduce_mended
 from resnet_keras.training.run import Run
@@ -25,6 +27,12 @@ def warm_cosine(peak: float, steps: int) -> keras.optimizers.schedules.LearningR
     )
 
 
+def adam(rate: keras.optimizers.schedules.LearningRateSchedule, precision: str) -> keras.optimizers.Optimizer:
+    """Adam, with the loss scaling that float16 needs."""
+    optimizer = keras.optimizers.Adam(rate)
+    return keras.optimizers.LossScaleOptimizer(optimizer) if precision == "float16" else optimizer
+
+
 def fit(
     run: Run, phase: str, model: keras.Model, batches: Batches, epochs: int, validate: Callable[[], str] | None = None
 ) -> None:
@@ -33,7 +41,7 @@ def fit(
         model.optimizer.build(model.trainable_variables)
     state, start, stop = model.weights + model.optimizer.variables, 0, epochs * batches.per_epoch
     if run.has(phase):
-        step, *values = run.stored(phase)
+        step, *values = run.stored(phase, [(), *(variable.shape for variable in state)])
         for variable, value in zip(state, values, strict=True):
             variable.assign(value)
         start = int(step)
@@ -45,8 +53,13 @@ def fit(
     every = 0.5 if sys.stderr.isatty() else 30
     with tqdm(desc=phase, total=stop, initial=start, unit="step", disable=quiet, mininterval=every) as bar:
         monitor = _Monitor(run, phase, state, batches, range(start, stop), validate, bar)
-        with reduce_mended(run.strategy):
-            model.fit(dataset, steps_per_epoch=stop - start, shuffle=False, verbose=0, callbacks=[monitor])
+        try:
+            with reduce_mended(run.strategy):
+                model.fit(dataset, steps_per_epoch=stop - start, shuffle=False, verbose=0, callbacks=[monitor])
+        except tf.errors.OpError:
+            if batches.failures:
+                raise ImageError(f"{batches.failures[0]}. Put it back, and the same command resumes") from None
+            raise
 
 
 class _Monitor(keras.callbacks.Callback):

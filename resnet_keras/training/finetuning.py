@@ -1,8 +1,10 @@
 """Training a classifier on a folder per class: a new head first, then the chosen stages."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -10,20 +12,23 @@ import tensorflow as tf
 from PIL import Image, ImageEnhance
 from tqdm import tqdm
 
-from resnet_keras.fast import optimize
+from resnet_keras.bit_depth import Range
+from resnet_keras.fast.rewrite import rewrite
 from resnet_keras.files import PathLike
-from resnet_keras.images import Source, all_or_error, decode, input_shape, prepare, upright_size
+from resnet_keras.images import Source, all_or_error, decode, input_shape, named, prepare, upright_size
 from resnet_keras.inference import classify, each_embedding
 from resnet_keras.layers import Card, Preprocessing
+from resnet_keras.loading.report import abridged
 from resnet_keras.models import resnet
 from resnet_keras.parallel import read_ahead
 from resnet_keras.staging import Trainable, learning_stages
 from resnet_keras.survey import Survey
 from resnet_keras.training.batches import Batches
 from resnet_keras.training.devices import default_strategy, training_precision
-from resnet_keras.training.driver import fit, warm_cosine
+from resnet_keras.training.driver import adam, fit, warm_cosine
 from resnet_keras.training.folders import ClassFolders, Examples, read_class_folders
-from resnet_keras.training.run import Run, digest
+from resnet_keras.training.inputs import digest, identify
+from resnet_keras.training.run import Run
 from resnet_keras.variants import Pixels
 
 _HEAD_STEPS = 400
@@ -45,6 +50,8 @@ def finetune(
     size: int | None = None,
     validation: float = 0.1,
     augment: bool = True,
+    mirror: bool = False,
+    value_range: Sequence[float] | None = None,
     precision: str | None = None,
     seed: int = 0,
     strategy: tf.distribute.Strategy | None = None,
@@ -59,53 +66,78 @@ def finetune(
         batch_size: over all devices. None: 16 for each.
         size: the side that images are resized to. None: the weights' own, or less if the images are small.
         validation: the share of each class that is held out.
-        augment: crop, mirror and brighten at random while the stages learn.
+        augment: crop and brighten at random while the stages learn.
+        mirror: also mirror at random. It ruins classes that differ as left does from right, so it must be asked for.
+        value_range: the values of black and white in images that are not 8-bit, such as (0, 4095). The model keeps it.
         precision: None for bfloat16 where the hardware has it, else float32.
         strategy: None for all local GPUs, or the machines in TF_CONFIG.
     """
     strategy = strategy or default_strategy()
     data, stages = read_class_folders(folder, validation, seed), sorted(learning_stages(trainable))
-    paths: list[Source] = [path for path, _ in data.train + data.validation]
+    paths = [path for path, _ in data.train + data.validation]
     sizes: list[tuple[int, int]] = all_or_error(paths, read_ahead(upright_size, paths, 64))
     epochs = min(math.ceil(2000 / len(data.train)), 10) if epochs is None else epochs
     batch_size, precision = batch_size or 16 * strategy.num_replicas_in_sync, training_precision(precision)
-    network = {"depth": depth, "weights": weights, "variant": variant, "norm": norm, "trainable": stages}
-    recipe = {"epochs": epochs, "batch size": batch_size, "learning rate": learning_rate, "size": size}
-    contents = digest((path.parent.name, path.name, path.stat().st_size) for path, _ in data.train)
-    settings = network | recipe | {"augment": augment, "seed": seed, "data": contents}
+    inputs = identify(weights, paths, value_range)
+    labels = [data.classes[label] for _, label in data.train + data.validation]
+    settings = {
+        "depth": depth,
+        "weights": inputs.weights,
+        "variant": variant,
+        "norm": norm,
+        "trainable": stages,
+        "epochs": epochs,
+        "batch size": batch_size,
+        "learning rate": learning_rate,
+        "size": size,
+        "augment": augment,
+        "mirror": mirror,
+        "value range": inputs.value_range,
+        "seed": seed,
+        "data": digest([len(data.train), *zip(inputs.images, labels, strict=True)]),
+    }
+    names_and_sizes = ((path.parent.name, path.name, path.stat().st_size) for path, _ in data.train)
+    format_1 = {"weights": weights, "data": digest(names_and_sizes)}
 
-    with Run(out, "classifier.keras", settings, strategy) as run:
+    with Run(out, "classifier.keras", settings, strategy, format_1) as run:
         if run.finished:
-            return keras.saving.load_model(run.result)
+            return run.open_result(keras.saving.load_model)
         run.say(f"{len(data.train)} images of {len(data.classes)} classes, and {len(data.validation)} to validate on")
+        if data.unused:
+            homes = abridged(list(dict.fromkeys(str(path.parent) for path in data.unused)))
+            run.say(f"Not using {len(data.unused)} images in a test split or in no class's folder: {homes}")
         keras.utils.set_random_seed(seed)
         with strategy.scope():
-            model = resnet(depth, weights, variant, classes=data.classes, trainable=stages, norm=norm)
-        pixels = _set_size(model, size, float(np.median(np.min(sizes, axis=1))))
+            # The loss needs a softmax, whatever the activation of the top in the weights' file.
+            top: dict[str, Any] = {"classes": data.classes, "classifier_activation": "softmax"}
+            model = resnet(depth, weights, variant, **top, trainable=stages, norm=norm)
+        pixels = _set_pixels(model, size, float(np.median(np.min(sizes, axis=1))), inputs.value_range)
         if not run.has("stages"):
             _train_head(run, model, data, precision, seed)
         if stages and epochs:
-            batches = _image_batches(data.train, model, pixels, batch_size, augment, seed)
+            batches = _image_batches(data.train, model, pixels, batch_size, augment, mirror, seed)
             with strategy.scope():
-                fast = optimize(model, precision)
-                _compile(fast, warm_cosine(learning_rate, epochs * batches.per_epoch))
+                # Checkpoints hold the weights in the rewritten model's order.
+                fast = rewrite(model, precision)
+                rate = warm_cosine(learning_rate, epochs * batches.per_epoch)
+                _compile(fast, adam(rate, precision))
             fit(run, "stages", fast, batches, epochs, lambda: _validation(model, data.validation, precision))
         run.finish(model)
     return model
 
 
-def _set_size(model: keras.Model, size: int | None, typical_side: float) -> Pixels:
+def _set_pixels(model: keras.Model, size: int | None, typical_side: float, value_range: Range | None) -> Pixels:
     """Enlarging small images to 224 costs time and adds no detail."""
     survey = Survey(model)
     pixels = survey.first(Preprocessing).pixels
-    pixels = replace(pixels, size=size or min(max(32 * math.ceil(typical_side / 32), 128), pixels.size))
+    size = size or min(max(32 * math.ceil(typical_side / 32), 128), max(pixels.sides))
+    pixels = replace(pixels, size=size, value_range=value_range)
     for kind in (Preprocessing, Card):
         survey.first(kind).adopt({"pixels": asdict(pixels)})
     return pixels
 
 
-def _compile(model: keras.Model, learning_rate: object, weight_decay: float | None = None) -> None:
-    optimizer = keras.optimizers.Adam(learning_rate, weight_decay=weight_decay)
+def _compile(model: keras.Model, optimizer: keras.optimizers.Optimizer) -> None:
     model.compile(optimizer, "sparse_categorical_crossentropy", metrics=["accuracy"])
 
 
@@ -113,7 +145,7 @@ def _train_head(run: Run, model: keras.Model, data: ClassFolders, precision: str
     """The backbone is frozen and the images are not augmented, so their features are computed once."""
     examples, count = data.train + data.validation, len(data.train)
     if run.has("features"):
-        (features,) = run.stored("features")
+        (features,) = run.stored("features", [(len(examples), model.layers[-1].input.shape[-1])])
     else:
         paths: list[Source] = [path for path, _ in examples]
         rows = each_embedding(model, paths, precision)
@@ -136,7 +168,7 @@ def _train_head(run: Run, model: keras.Model, data: ClassFolders, precision: str
     with run.strategy.scope():
         dense = keras.layers.Dense(len(data.classes), "softmax", kernel_initializer="zeros")
         head = keras.Sequential([keras.Input(features.shape[1:]), dense])
-        _compile(head, warm_cosine(1e-3, epochs * batches.per_epoch), weight_decay=0.1)
+        _compile(head, keras.optimizers.Adam(warm_cosine(1e-3, epochs * batches.per_epoch), weight_decay=0.1))
     fit(run, "head", head, batches, epochs)
 
     kernel, bias = dense.get_weights()
@@ -147,13 +179,15 @@ def _train_head(run: Run, model: keras.Model, data: ClassFolders, precision: str
 
 
 def _image_batches(
-    examples: Examples, model: keras.Model, pixels: Pixels, size: int, augment: bool, seed: int
+    examples: Examples, model: keras.Model, pixels: Pixels, size: int, augment: bool, mirror: bool, seed: int
 ) -> Batches:
     shape = input_shape(model.input.shape, pixels)
 
     def image(path: Path, seed: int) -> np.ndarray:
-        source = _augmented(path, pixels, np.random.default_rng(seed)) if augment else path
-        return prepare(source, pixels, shape)
+        random = np.random.default_rng(seed)
+        with named(path):
+            ready = prepare(_augmented(path, pixels, random) if augment else path, pixels, shape)
+        return ready[:, ::-1] if mirror and random.random() < 0.5 else ready
 
     def load(draws: list[tuple[int, int]], part: slice) -> tuple[np.ndarray, np.ndarray]:
         images = [image(examples[index][0], seed) for index, seed in draws[part]]
@@ -163,12 +197,10 @@ def _image_batches(
 
 
 def _augmented(path: Path, pixels: Pixels, random: np.random.Generator) -> Image.Image:
-    image = decode(path, at_least=2 * pixels.size)
+    image = decode(path, 2 * max(pixels.sides), pixels.value_range)
     side = math.ceil(min(image.size) * random.uniform(0.75, 1))
     left, top = (int(random.integers(length - side + 1)) for length in image.size)
     image = image.crop((left, top, left + side, top + side))
-    if random.random() < 0.5:
-        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
     return ImageEnhance.Brightness(image).enhance(random.uniform(0.9, 1.1))
 
 

@@ -1,10 +1,9 @@
 """A run's folder: its settings, its last checkpoint, and its result."""
 
-import hashlib
 import json
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,44 +13,58 @@ import numpy as np
 import tensorflow as tf
 
 from resnet_keras import devices
-from resnet_keras.files import PathLike, atomic
+from resnet_keras.checkpoints.contents import reading
+from resnet_keras.errors import WeightsError
+from resnet_keras.files import SCRATCH_PREFIX, PathLike, as_path, atomic
 from resnet_keras.training.devices import is_chief
+
+FORMAT_VERSION = 2
+_PHASES = ("features", "head", "stages", "detector")
 
 
 class Run:
     """Entering claims the folder. One that holds another run is refused; one that holds this run is resumed.
 
     Only the chief writes. To resume on several machines, all must see the same folder.
+
+    Args:
+        folder: where the run is kept.
+        result: the name of the trained model's file in it.
+        settings: all that makes this run differ from another, as plain values.
+        strategy: the devices that it trains on.
+        format_1: the settings that a folder of format 1 records in another way. It knew files by name, not content.
     """
 
     def __init__(
-        self, folder: PathLike, result: str, settings: dict[str, Any], strategy: tf.distribute.Strategy
+        self,
+        folder: PathLike,
+        result: str,
+        settings: dict[str, Any],
+        strategy: tf.distribute.Strategy,
+        format_1: dict[str, Any] | None = None,
     ) -> None:
-        self.folder, self.strategy, self.chief = Path(folder).expanduser(), strategy, is_chief(strategy)
-        self.result = self.folder / result
-        self._settings = json.loads(json.dumps(settings, default=str))
-        self._lock = filelock.FileLock(self.folder / ".lock", blocking=False)
+        self.folder, self.strategy, self.chief = as_path(folder), strategy, is_chief(strategy)
+        self.result, self._record = self.folder / result, self.folder / "run.json"
+        self._settings, self._format_1 = json.loads(json.dumps([settings, format_1 or {}], default=str))
+        self._lock = filelock.FileLock(self.folder / ".resnet-keras.lock")
 
     def __enter__(self) -> Self:
-        record = self.folder / "run.json"
-        if record.exists():
-            before = json.loads(record.read_text())
-            if changed := [key for key in before | self._settings if before.get(key) != self._settings.get(key)]:
-                raise FileExistsError(
-                    f"{self.folder} holds another run (other {', '.join(changed)}): choose a new folder"
-                )
-        elif self.result.exists() or any(self.folder.glob("*.checkpoint.npz")):
-            raise FileExistsError(f"{self.folder} holds another run's files: choose a new folder")
         if self.chief:
             self.folder.mkdir(parents=True, exist_ok=True)
             try:
-                self._lock.acquire()
+                self._lock.acquire(timeout=0)
             except filelock.Timeout:
                 raise FileExistsError(f"another process is training in {self.folder}") from None
-            for leftover in self.folder.glob(".partial-*"):  # from a kill during a write
-                shutil.rmtree(leftover)
-            with atomic(record) as scratch:
-                scratch.write_text(json.dumps(self._settings, indent=1))
+        try:
+            self._refuse_another_run()
+            if self.chief:
+                for leftover in self.folder.glob(f"{SCRATCH_PREFIX}*"):  # from a kill during a write
+                    shutil.rmtree(leftover)
+                with atomic(self._record) as scratch:
+                    scratch.write_text(json.dumps({"format": FORMAT_VERSION} | self._settings, indent=1))
+        except BaseException:
+            self._lock.release()
+            raise
         replicas = self.strategy.num_replicas_in_sync
         self.say(f"{self.result} is already trained" if self.finished else f"Training on {devices.describe()}")
         if replicas > 1:
@@ -59,9 +72,30 @@ class Run:
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self.chief and not self.finished and not any(self.folder.glob("*.checkpoint.npz")):
-            (self.folder / "run.json").unlink()  # nothing to resume, so the folder is free for other settings
+        if self.chief and not self.finished and not self._checkpoints():
+            self._record.unlink(missing_ok=True)  # nothing to resume, so the folder is free for other settings
         self._lock.release()
+
+    def _refuse_another_run(self) -> None:
+        if not self._record.exists():
+            if self.result.exists() or self._checkpoints():
+                raise FileExistsError(f"{self.folder} holds another run's files: choose a new folder")
+            return
+        try:
+            before = dict(json.loads(self._record.read_bytes()))
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"{self._record} is damaged, so nothing tells which run its folder holds: choose a new folder"
+            ) from error
+        version, now = before.pop("format", 1), self._settings
+        if version not in range(1, FORMAT_VERSION + 1):
+            raise ValueError(f"{self._record} has format {version}, and this release reads up to {FORMAT_VERSION}")
+        if version == 1:
+            now = now | self._format_1 | {"mirror": None}
+        if changed := [key for key in before | now if before.get(key) != now.get(key)]:
+            raise FileExistsError(f"{self.folder} holds another run (other {', '.join(changed)}): choose a new folder")
+        if version == 1:
+            self.say(f"{self._record} knows its images and weights only by name: if they changed, use a new folder")
 
     @property
     def finished(self) -> bool:
@@ -71,31 +105,45 @@ class Run:
         if self.chief:
             print(message, file=sys.stderr)
 
-    def has(self, name: str) -> bool:
-        return self._path(name).exists()
+    def has(self, phase: str) -> bool:
+        return self._path(phase).exists()
 
-    def store(self, name: str, arrays: list[np.ndarray]) -> None:
+    def store(self, phase: str, arrays: list[np.ndarray]) -> None:
         if self.chief:
-            with atomic(self._path(name)) as scratch:
+            with atomic(self._path(phase)) as scratch:
                 np.savez(scratch, *arrays)
 
-    def stored(self, name: str) -> list[np.ndarray]:
-        with np.load(self._path(name)) as file:
-            return [file[f"arr_{index}"] for index in range(len(file))]
+    def stored(self, phase: str, shapes: Sequence[Sequence[int]]) -> list[np.ndarray]:
+        """The arrays of a phase's checkpoint, which must have these shapes."""
+        path = self._path(phase)
+        try:
+            with reading(), path.open("rb") as stream, np.load(stream) as file:
+                arrays = [file[f"arr_{index}"] for index in range(len(file))]
+            if [array.shape for array in arrays] != [tuple(shape) for shape in shapes]:
+                raise WeightsError("its arrays do not fit this run's data, network and precision")
+        except WeightsError as error:
+            raise WeightsError(f"{path}: {error}. Delete that checkpoint to repeat its part of the run") from error
+        return arrays
+
+    def open_result(self, load: Callable[[Path], keras.Model]) -> keras.Model:
+        """The model of a finished run."""
+        try:
+            with reading():
+                return load(self.result)
+        except WeightsError as error:
+            raise WeightsError(f"{self.result} is damaged: delete it to train again") from error
 
     def finish(self, model: keras.Model) -> None:
         """Write the result, which takes the place of the checkpoints."""
         if self.chief:
             with atomic(self.result) as scratch:
                 model.save(scratch)
-            for path in self.folder.glob("*.checkpoint.npz"):
+            for path in self._checkpoints():
                 path.unlink()
         self.say(f"Wrote {self.result}")
 
-    def _path(self, name: str) -> Path:
-        return self.folder / f"{name}.checkpoint.npz"
+    def _path(self, phase: str) -> Path:
+        return self.folder / f"{phase}.checkpoint.npz"
 
-
-def digest(parts: Iterable[object]) -> str:
-    """A short text that changes when the data does."""
-    return hashlib.sha256("\n".join(map(str, parts)).encode(errors="replace")).hexdigest()[:16]
+    def _checkpoints(self) -> list[Path]:
+        return [self._path(phase) for phase in _PHASES if self.has(phase)]

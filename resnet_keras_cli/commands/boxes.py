@@ -1,17 +1,19 @@
 """train, detect and evaluate."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import resnet_keras as rk
 from resnet_keras import detection, devices
 from resnet_keras.errors import NoSuchSplitError, optional_import
-from resnet_keras.files import atomic
+from resnet_keras.files import as_path, is_same
+from resnet_keras.images import Source
+from resnet_keras.splits import split_kind
 from resnet_keras.tables import Table
 from resnet_keras_cli.commands.output import for_each, say
-
-_VALIDATION = ("val", "valid", "validation")
+from resnet_keras_cli.commands.targets import check_target, writing
 
 
 def _first_split(data: str, names: tuple[str, ...]) -> detection.Annotations | None:
@@ -34,20 +36,42 @@ def train(
     training, validation = detection.read_annotations(data, split), None
     if val_split or val_data:
         validation = detection.read_annotations(val_data or data, val_split)
-    elif training.split == "train":
+    elif split_kind(training.split or "") == "train":
         try:
             optional_import("pycocotools", "detection")
-            validation = _first_split(data, _VALIDATION)
+            validation = _first_split(data, ("val",))
         except ImportError as error:
             say(f"Not validating: {error}")
     detection.train(training, out, validation, **options)
 
 
+def _plan_drawings(sources: list[Source], folder: str) -> dict[str, Path]:
+    """A file in `folder` for each image. All are checked before any is written."""
+    images = [Path(str(source)) for source in dict.fromkeys(sources)]
+    # An image that is a link counts as being both in its own folder and in that of its target.
+    homes = {image.parent for image in images} | {image.resolve().parent for image in images}
+    if any(is_same(home, folder) for home in homes):
+        raise ValueError(f"--draw {folder} would write among the images themselves: choose another folder")
+
+    # Names are compared without case, as some file systems do.
+    stems = {image.stem.casefold() for image in images}
+    seen: Counter[str] = Counter()
+    drawings = {}
+    for image in images:
+        key, name = image.stem.casefold(), image.stem
+        seen[key] += 1
+        if seen[key] > 1:
+            while f"{key}_{seen[key]}" in stems:
+                seen[key] += 1
+            name = f"{name}_{seen[key]}"
+        drawings[str(image)] = as_path(folder) / f"{name}.jpg"
+        check_target(drawings[str(image)])
+    return drawings
+
+
 def detect(model: str, images: list[str], draw: str | None = None, as_json: bool = False, **options: Any) -> int:
     sources = rk.list_images(images)
-    drawn: set[str] = set()
-    if draw and any(Path(str(source)).resolve().parent == Path(draw).resolve() for source in sources):
-        raise ValueError(f"--draw {draw} would write among the images themselves: choose another folder")
+    drawings = _plan_drawings(sources, draw) if draw else {}
 
     def show(image: str, found: detection.Detections) -> None:
         if as_json:
@@ -57,10 +81,7 @@ def detect(model: str, images: list[str], draw: str | None = None, as_json: bool
             rows = [(f"{item.score:6.2f}", item.label, " ".join(f"{v:.0f}" for v in item.box)) for item in found]
             print(Table(rows, title=image if rows else f"{image}: nothing found (best score {found.best_score:.2f})"))
         if draw:
-            name = Path(image).stem
-            name = f"{name}_{len(drawn)}" if name in drawn else name  # two folders may hold the same name
-            drawn.add(name)
-            with atomic(Path(draw, f"{name}.jpg")) as scratch:
+            with writing(drawings[image]) as scratch:
                 found.draw().save(scratch, quality=90)
 
     return for_each(sources, detection.load(model).each_detection(sources, **options), show)
@@ -68,7 +89,7 @@ def detect(model: str, images: list[str], draw: str | None = None, as_json: bool
 
 def evaluate(model: str, data: str, split: str | None = None, as_json: bool = False, **options: Any) -> None:
     detector = detection.load(model)
-    annotations = (not split and _first_split(data, ("test", *_VALIDATION))) or detection.read_annotations(data, split)
+    annotations = (not split and _first_split(data, ("test", "val"))) or detection.read_annotations(data, split)
     scores = detection.evaluate(detector, annotations, **options)
     say(f"{annotations}\nRan on {devices.describe()}")
     if as_json:

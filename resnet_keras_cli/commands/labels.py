@@ -7,14 +7,19 @@ from typing import Any
 import numpy as np
 
 import resnet_keras as rk
-from resnet_keras.files import atomic
 from resnet_keras.inference import each_embedding, each_prediction
-from resnet_keras.tables import Table
+from resnet_keras.tables import Table, printable
 from resnet_keras_cli.commands.output import for_each, say
+from resnet_keras_cli.commands.targets import check_target, writing
 
 
 def classify(
-    images: Sequence[str] = (), top: int = 5, as_json: bool = False, precision: str = "float32", **network: Any
+    images: Sequence[str] = (),
+    top: int = 5,
+    as_json: bool = False,
+    precision: str = "float32",
+    value_range: Sequence[float] | None = None,
+    **network: Any,
 ) -> int:
     def show(image: str, predictions: list[rk.Prediction]) -> None:
         if as_json:
@@ -23,14 +28,21 @@ def classify(
             print(Table([(f"{found.score:8.1%}", found.label) for found in predictions], title=image))
 
     sources = rk.list_images(images or rk.SAMPLE_PHOTO)
-    return for_each(sources, each_prediction(rk.resnet(**network), sources, top, precision), show)
+    return for_each(sources, each_prediction(rk.resnet(**network), sources, top, precision, value_range), show)
 
 
 def embed(
-    images: Sequence[str], out: str | None = None, as_json: bool = False, precision: str = "float32", **network: Any
+    images: Sequence[str],
+    out: str | None = None,
+    as_json: bool = False,
+    precision: str = "float32",
+    value_range: Sequence[float] | None = None,
+    **network: Any,
 ) -> int:
     if out and not out.endswith(".npz"):
         raise ValueError(f"--out must end in .npz, not {out}")
+    if out:
+        check_target(out)
     sources, names, rows = rk.list_images(images), [], []
 
     def show(image: str, row: np.ndarray) -> None:
@@ -40,11 +52,12 @@ def embed(
         elif as_json:
             print(json.dumps({"image": image, "embedding": row.tolist()}))
         else:
-            print(image, *(f"{value:.6g}" for value in row), sep="\t")
+            print(printable(image), *(f"{value:.6g}" for value in row), sep="\t")
 
-    status = for_each(sources, each_embedding(rk.resnet(**network, include_top=False), sources, precision), show)
+    model = rk.resnet(**network, include_top=False)
+    status = for_each(sources, each_embedding(model, sources, precision, value_range), show)
     if out and rows:
-        with atomic(out) as scratch:
+        with writing(out) as scratch:
             np.savez(scratch, images=names, embeddings=rows)
         say(f"Wrote {len(rows)} embeddings to {out}")
     return status

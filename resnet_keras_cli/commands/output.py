@@ -9,6 +9,7 @@ from tqdm import tqdm
 from resnet_keras import devices
 from resnet_keras.errors import ImageError
 from resnet_keras.images import Source
+from resnet_keras.tables import printable
 
 T = TypeVar("T")
 
@@ -23,7 +24,7 @@ def for_each(sources: list[Source], results: Iterable[T | ImageError], show: Cal
     quiet = len(sources) < 100 or sys.stdout.isatty() or not sys.stderr.isatty()
     for index, result in enumerate(tqdm(results, total=len(sources), unit="image", disable=quiet)):
         if isinstance(result, ImageError):
-            say(f"resnet-keras: cannot read {sources[index]}: {result}")
+            say(printable(f"resnet-keras: cannot read {sources[index]}: {result}"))
             status = 1
         else:
             show(str(sources[index]), result)

@@ -1,16 +1,15 @@
 """inspect, convert and export."""
 
 import json
-from pathlib import Path
-from typing import Any
 
 import resnet_keras as rk
 from resnet_keras.checkpoints import open_checkpoint, resolve
-from resnet_keras.files import atomic
 from resnet_keras.loading.checks import opening_call
 from resnet_keras.loading.report import abridged
 from resnet_keras.tables import Table
 from resnet_keras_cli.commands.output import say
+from resnet_keras_cli.commands.rebuilding import Rebuilt, rebuild
+from resnet_keras_cli.commands.targets import writing
 
 
 def inspect(file: str, as_json: bool = False) -> None:
@@ -40,28 +39,45 @@ def inspect(file: str, as_json: bool = False) -> None:
 def convert(weights: str, target: str, depth: int | None = None, variant: str | None = None) -> None:
     if not target.endswith((".h5", ".hdf5", ".keras")):
         raise ValueError(f"the target must end in .h5 or .keras, not {target}: for other formats, see export")
-    if Path(weights).exists() and Path(target).exists() and Path(weights).samefile(target):
-        raise ValueError("the target is the source: choose another name")
-    weights = str(resolve(weights, variant, depth))
-    with open_checkpoint(weights) as found:
-        last, left_out = max(found.backbone).stage, [] if found.top else found.others
-        model = rk.resnet(
-            depth,
-            weights,
-            variant,
-            include_top=bool(found.top),
-            outputs=f"C{last}" if last < 5 else None,
-            include_preprocessing=found.pixels is not None,
-        )
-    if target.endswith(".keras"):
-        with atomic(target) as scratch:
-            model.save(scratch)
-    else:
-        rk.save_weights(model, target)
-    say(f"Wrote {target}" + (f", with the backbone only. Left out: {abridged(left_out)}" if left_out else ""))
+    rebuilt = rebuild(weights, depth, variant, for_other_runtimes=False)
+    with writing(target, [rebuilt.source]) as scratch:
+        if target.endswith(".keras"):
+            rebuilt.model.save(scratch)
+        else:
+            rk.save_weights(rebuilt.model, scratch)
+    part = "the backbone and its top" if len(rebuilt.model.outputs[0].shape) == 2 else "the backbone"
+    say(f"Wrote {target}" + (f", with {part} only. Left out: {abridged(rebuilt.left_out)}" if rebuilt.left_out else ""))
+    if rebuilt.training_steps:
+        say(f"Left out, since they act only in training: {abridged(rebuilt.training_steps)}")
+    _describe(rebuilt)
+    if rebuilt.arguments and not target.endswith(".keras"):
+        arguments = ", ".join(f"{name}={value!r}" for name, value in rebuilt.arguments.items())
+        say(f"An h5 holds no graph, so open it with rk.resnet(weights={target!r}, {arguments})")
 
 
-def export(target: str, source: str | None = None, **network: Any) -> None:
-    network.setdefault("weights", source or "imagenet")
-    rk.export(rk.resnet(**network), target)
+def export(
+    target: str,
+    source: str | None = None,
+    weights: str | None = None,
+    depth: int | None = None,
+    variant: str | None = None,
+) -> None:
+    if source and weights:
+        raise ValueError(f"the weights are given twice, as {source} and as --weights {weights}")
+    weights = source or weights or "imagenet"
+    rebuilt = rebuild(weights, depth, variant, for_other_runtimes=True)
+    backbone_alone = "To export its backbone alone, convert it first"
+    if rebuilt.is_detector:
+        raise ValueError(f"{weights} holds a detector, and export cannot write detectors. {backbone_alone}")
+    if rebuilt.left_out:
+        raise ValueError(f"{weights} has parts that cannot be rebuilt: {abridged(rebuilt.left_out)}. {backbone_alone}")
+    with writing(target, [rebuilt.source]) as scratch:
+        rk.export(rebuilt.model, scratch)
     say(f"Wrote {target}, and checked that it gives the model's numbers")
+    _describe(rebuilt)
+
+
+def _describe(rebuilt: Rebuilt) -> None:
+    if rebuilt.added:
+        say(f"Added {', and '.join(rebuilt.added)}")
+    say(rebuilt.interface())

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import resnet_keras as rk
 from tests.checkpoints import writing as w
-from tests.helpers import assert_close, randomise, tiny
+from tests.helpers import TINY_BASIC, assert_close, randomise, tiny
 from tests.reference import weights_of
 
 LAST = "res5a_branch2c/res5a_branch2c/kernel:0"
@@ -94,6 +94,30 @@ def test_a_damaged_tensor(message, weights, refused, tmp_path):
 @pytest.mark.parametrize("name", ["conv1", "bn3a_branch1", "res3a_branch1", "res4a_branch2b"])
 def test_a_missing_layer(name, weights, refused, tmp_path):
     refused(w.classic(tmp_path / "w.h5", {key: value for key, value in weights.items() if key != name}), name)
+
+
+@settings(max_examples=20)
+@given(st.floats(0.05, 0.99), st.sampled_from([8192, 10**9]))
+def test_zeros_from_a_broken_download(tmp_path, share, length):
+    path = w.safe(tmp_path / "w.safetensors", w.state_dict(weights_of(tiny(depth=TINY_BASIC))))
+    data = bytearray(path.read_bytes())
+    start = int(share * len(data)) // 4096 * 4096
+    data[start : start + length] = bytes(len(data[start : start + length]))
+    path.write_bytes(data)
+    with pytest.raises(rk.WeightsError, match="stretch of zeros"):
+        rk.resnet(weights=path, variant="torchvision")
+
+
+@pytest.mark.parametrize("pruned", ["filters", "inputs", "values", "all"])
+def test_a_pruned_model_is_not_taken_for_a_damaged_one(pruned, tmp_path):
+    model = tiny(depth=TINY_BASIC)
+    (kernel,) = model.get_layer("res5a_branch2b").get_weights()
+    where = {"filters": np.s_[..., 7:40], "inputs": np.s_[:, :, 7:40], "values": np.abs(kernel) < 0.09, "all": ...}
+    kernel[where[pruned]] = 0
+    model.get_layer("res5a_branch2b").set_weights([kernel])
+    rk.save_weights(model, tmp_path / "w.h5")
+    for path in (tmp_path / "w.h5", w.safe(tmp_path / "w.safetensors", w.state_dict(weights_of(model)))):
+        assert_close(rk.resnet(weights=path, variant="torchvision").get_weights(), model.get_weights(), 0)
 
 
 def test_endless_nesting(refused, tmp_path):

@@ -2,6 +2,7 @@ import functools
 import hashlib
 import http.server
 import threading
+from types import SimpleNamespace
 
 import huggingface_hub
 import pytest
@@ -59,3 +60,49 @@ def test_a_failed_download_says_where_to_put_the_file(published):
 def test_a_hub_preset_works_offline_once_cached(pretrained, monkeypatch):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", None)
     assert_close(rk.ResNet18().get_weights(), pretrained.get_weights(), 0)
+
+
+@pytest.fixture
+def unpinned(tmp_path, monkeypatch):
+    """A preset on a hub that cannot be reached, with its file and that file's SHA-256."""
+    path = w.safe(tmp_path / "published", w.state_dict(weights_of(tiny())))
+    monkeypatch.setitem(PRESETS, "tiny", Preset("torchvision", TINY, PIXELS["torch"], None))
+    monkeypatch.setenv("KERAS_HOME", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", None)
+    return path, hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[-4] ^= 1
+    path.write_bytes(data)
+
+
+def test_the_hubs_cache_may_store_a_file_under_another_hash(unpinned, tmp_path, monkeypatch):
+    path, digest = unpinned
+    shared = path.rename(tmp_path / ("ab" * 32))
+    (tmp_path / digest).symlink_to(shared)
+    (tmp_path / "model.safetensors").symlink_to(tmp_path / digest)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: f"{tmp_path}/model.safetensors")
+    assert_close(rk.resnet(weights="tiny").get_weights(), tiny().get_weights(), 0)
+    flip_a_bit(shared)
+    with pytest.raises(rk.WeightsError, match="published hash"):
+        rk.resnet(weights="tiny")
+
+
+@pytest.mark.parametrize("connected", [True, False])
+def test_an_unpinned_file_that_was_placed_by_hand_is_checked(connected, unpinned, tmp_path, monkeypatch):
+    path, digest = unpinned
+    (tmp_path / "resnet_keras").mkdir()
+    path = path.rename(tmp_path / "resnet_keras" / "tiny.safetensors")
+    with pytest.raises(rk.WeightsError, match=r"without a connection.* as .*tiny\.sha256"):
+        rk.resnet(weights="tiny")
+    with monkeypatch.context() as patch:
+        if connected:
+            patch.setattr(huggingface_hub, "get_hf_file_metadata", lambda url: SimpleNamespace(etag=digest))
+        else:
+            path.with_suffix(".sha256").write_text(f"SHA256: {digest}\n")
+        assert_close(rk.resnet(weights="tiny").get_weights(), tiny().get_weights(), 0)
+    flip_a_bit(path)
+    with pytest.raises(rk.WeightsError, match="published hash"):
+        rk.resnet(weights="tiny")

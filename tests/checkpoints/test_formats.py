@@ -196,9 +196,9 @@ def test_our_h5_rebuilds_the_same_model_and_keras_reads_it(tmp_path):
         blank.load_weights(path, by_name=by_name)
         assert_close(blank.get_weights(), model.get_weights(), 0)
     with h5py.File(path, "r+") as file:
-        assert (file.attrs["variant"], file.attrs["resnet_keras_format"]) == ("mask-rcnn", 1)
-        file.attrs["resnet_keras_format"] = 2
-    with pytest.raises(rk.WeightsError, match="format version 2"):
+        assert (file.attrs["variant"], file.attrs["resnet_keras_format"]) == ("mask-rcnn", 2)
+        file.attrs["resnet_keras_format"] = 3
+    with pytest.raises(rk.WeightsError, match="format version 3"):
         opened(path)
 
 

@@ -8,13 +8,15 @@ from keras import layers
 
 import resnet_keras as rk
 from resnet_keras.fast.folded import FoldedConv
+from resnet_keras.fast.rewrite import rewrite
 from resnet_keras.variants import VARIANTS
 from tests.helpers import TINY, TINY_BASIC, assert_close, by_hand, pixels, randomise, tiny
 from tests.test_frcnn import detector, inputs
 
 
 def strided(model):
-    return {layer.conv.name for layer in model.layers if isinstance(layer, FoldedConv) and layer.strides == (2, 2)}
+    layers = rewrite(model, "float32").layers
+    return {layer.conv.name for layer in layers if isinstance(layer, FoldedConv) and layer.strides == (2, 2)}
 
 
 def gradients(model, x, variables):
@@ -40,22 +42,22 @@ def test_same_outputs_and_gradients(variant, depth, output_stride, outputs, heig
 
 
 def test_strides_move_only_where_nothing_else_reads_the_map():
-    assert strided(rk.optimize(by_hand())) == {"conv1", "res2b_branch2b", "res3a_branch2b", "res4b_branch2b"}
-    assert {"res2b_branch2b", "res4a_branch2a"} < strided(rk.optimize(tiny("keras-frcnn", outputs=("C3", "C4"))))
+    assert strided(by_hand()) == {"conv1", "res2b_branch2b", "res3a_branch2b", "res4b_branch2b"}
+    assert {"res2b_branch2b", "res4a_branch2a"} < strided(tiny("keras-frcnn", outputs=("C3", "C4")))
 
 
 def test_a_conv_with_two_readers_is_not_folded():
     image = keras.Input((None, None, 3))
     x = layers.Conv2D(4, 3)(image)
     model = randomise(keras.Model(image, rk.FixedBatchNormalization()(x) * 2 + x))
-    assert not any(isinstance(layer, FoldedConv) for layer in rk.optimize(model).layers)
+    assert not any(isinstance(layer, FoldedConv) for layer in rewrite(model, "float32").layers)
     assert_close(rk.optimize(model)(pixels()), model(pixels()))
 
 
 def test_live_norms_are_folded_only_while_frozen():
     model = tiny(norm="batch", trainable=(5,))
     fast = rk.optimize(model)
-    assert sum(isinstance(layer, layers.BatchNormalization) for layer in fast.layers) == 4
+    assert sum(isinstance(layer, layers.BatchNormalization) for layer in rewrite(model, "float32").layers) == 4
     assert_close(fast(pixels(), training=True), model(pixels(), training=True))
     rk.set_trainable(model, True)
     with pytest.raises(ValueError, match=r"call rk\.optimize again"):
@@ -79,6 +81,49 @@ def test_saving_it_saves_the_original(tmp_path):
     for again in (keras.saving.load_model(tmp_path / "m.keras"), rk.resnet(weights=tmp_path / "w.h5")):
         assert_close(again(pixels()), model(pixels()))
     assert_close(rk.split(fast)[0](pixels()), rk.split(model)[0](pixels()))
+
+
+FORMS = {
+    "alone": lambda: rk.optimize(tiny()),
+    "nested": lambda: keras.Sequential([keras.Input((None, None, 3)), layers.RandomFlip(), rk.optimize(tiny())]),
+    "sequential": lambda: rk.optimize(keras.Sequential([keras.Input((None, None, 3)), tiny(), layers.Dropout(0.1)])),
+}
+
+
+@pytest.mark.parametrize("name", ["m.keras", "m.h5"])
+@pytest.mark.parametrize("form", FORMS)
+def test_keras_saves_it_in_any_form(form, name, tmp_path):
+    model = FORMS[form]()
+    keras.saving.save_model(model, tmp_path / name)
+    again = keras.saving.load_model(tmp_path / name)
+    assert type(again) is type(model)
+    assert_close(again(pixels(), training=False), tiny()(pixels()))
+    assert_close(rk.resnet(weights=tmp_path / name)(pixels()), tiny()(pixels()))
+
+
+def test_training_goes_on_from_a_saved_one_as_if_it_had_never_stopped(tmp_path):
+    fast, batch = rk.optimize(tiny()), (pixels(), np.ones((2, 5)))
+    fast.compile("adam", "mse")
+    fast.train_on_batch(*batch)
+    fast.save(tmp_path / "m.keras")
+    again = keras.saving.load_model(tmp_path / "m.keras")
+    assert_close(again.optimizer.variables, fast.optimizer.variables, 0)
+    for model in (fast, again):
+        model.train_on_batch(*batch)
+    assert_close(again(pixels()), fast(pixels()), 1e-3)
+
+
+def test_its_weight_file_is_the_originals(tmp_path):
+    rk.optimize(tiny()).save_weights(tmp_path / "w.weights.h5")
+    (blank := tiny(seed=1)).load_weights(tmp_path / "w.weights.h5")
+    assert_close(blank.get_weights(), tiny().get_weights(), 0)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_it_never_runs_the_layers_that_it_folded(form, monkeypatch):
+    model, expected = FORMS[form](), tiny()(pixels())
+    monkeypatch.setattr(rk.FixedBatchNormalization, "call", None)
+    assert_close(model.predict_on_batch(pixels()), expected)
 
 
 def test_keras_applications():

@@ -1,4 +1,6 @@
 import gc
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -61,6 +63,27 @@ def test_xla_is_for_the_first_few_shapes_that_repeat(monkeypatch):
     for height in (32, 33, 34, 34, 34, 35, 35, 35, 34):
         assert_close(run(pixels(height)), model(pixels(height)))
     assert run.compiled_shapes == {((2, 34, 64, 3),)}
+
+
+def test_other_threads_wait_for_the_run_that_compiles():
+    model, events = tiny(), []
+    predict = rk.Predictor(model)
+    run, all_started = predict._run, threading.Barrier(6)
+
+    def recorded_run(*arrays):
+        events.append("start")
+        outputs = run(*arrays)
+        events.append("end")
+        return outputs
+
+    def call(_):
+        all_started.wait()
+        return predict(pixels())
+
+    predict._run = recorded_run
+    with ThreadPoolExecutor(6) as pool:
+        assert_close(list(pool.map(call, range(6))), [model(pixels())] * 6)
+    assert events[:2] == ["start", "end"]
 
 
 def test_a_dropped_predictor_frees_its_weights():

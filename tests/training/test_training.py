@@ -53,7 +53,7 @@ def test_finetuning_learns_the_classes_in_the_chosen_stages_only(undisturbed, fo
 def test_a_frozen_backbone_sees_each_image_once(folder, tmp_path, monkeypatch):
     seen, real = [], finetuning.each_embedding
     monkeypatch.setattr(finetuning, "each_embedding", lambda m, paths, p: seen.extend(paths) or real(m, paths, p))
-    monkeypatch.setattr(finetuning, "optimize", None)
+    monkeypatch.setattr(finetuning, "rewrite", None)
     jobs.finetune(folder, tmp_path, trainable=False)
     assert len(seen) == len(set(seen)) == 20
 

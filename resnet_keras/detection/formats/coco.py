@@ -22,7 +22,7 @@ def files_by_split(folder: Path) -> dict[str, Path]:
     return found
 
 
-def read(path: Path, split: str | None = None) -> list[Record]:
+def read(path: Path) -> list[Record]:
     try:
         document = json.loads(path.read_bytes())
     except ValueError as error:
@@ -39,9 +39,7 @@ def read(path: Path, split: str | None = None) -> list[Record]:
                 raise AnnotationError(f"{where}: the id {image['id']} is used twice")
             size = [image.get("width"), image.get("height")]
             stated = tuple(numbers(size, where)) if all(size) else None
-            records[str(image["id"])] = Record(
-                find_image(image["file_name"], path.parent, folders), where, [], stated, split
-            )
+            records[str(image["id"])] = Record(find_image(image["file_name"], path.parent, folders), where, [], stated)
         for number, item in enumerate(document["annotations"], 1):
             where = f"{path}, annotation {number}"
             x, y, width, height = numbers(item["bbox"], where)

@@ -1,12 +1,15 @@
 """What every reader produces."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from resnet_keras.errors import AnnotationError, NoSuchSplitError
+from resnet_keras.files import as_path
+from resnet_keras.splits import is_usual_split, split_kind
 
 
 class Box(NamedTuple):
@@ -47,16 +50,51 @@ def is_set(flag: object) -> bool:
 
 def find_image(name: str, beside: Path, folders: Sequence[str] = ()) -> Path:
     """Look beside the annotation file, in its usual image folders, and in the working folder."""
-    relative = Path(name.strip().replace("\\", "/"))
+    relative = as_path(name.strip().replace("\\", "/"))
     places = [beside / folder / relative for folder in ("", *folders, "JPEGImages", "images", "Images")]
     return next((path for path in (*places, relative) if path.is_file()), places[0])
 
 
+class Selection(NamedTuple):
+    """The images of one split, and how many others the data holds."""
+
+    records: list[Record]
+    split: str | None = None
+    others: dict[str, int] | None = None  # by the name of their split
+
+
+def same_split(first: str, second: str) -> bool:
+    """Whether two names stand for one split, as `Train` and `training` do."""
+    return (split_kind(first) or first.lower()) == (split_kind(second) or second.lower())
+
+
 def choose_split(available: Sequence[str], split: str | None, where: Path) -> str:
     """The split that was asked for. By default the one to train on, which is never the test split."""
-    by_lower = {name.lower(): name for name in available}
-    wanted = [split.lower()] if split else ["train", "training", "trainval"]
-    if found := next((by_lower[name] for name in wanted if name in by_lower), None):
-        return found
+    for wanted in [split] if split else ["train", "trainval"]:
+        matches = sorted(name for name in available if same_split(name, wanted))
+        if matches:
+            return next((name for name in matches if name.lower() == wanted.lower()), matches[0])
     problem = f"has no split {split!r}" if split else "has no training split, so name the split to use"
     raise NoSuchSplitError(f"{where} {problem} (it has: {', '.join(sorted(available)[:12]) or 'none'})")
+
+
+def select_split(records: list[Record], split: str | None, where: Path) -> Selection:
+    """Choose among records that each name their own split. None is passed over for a blank or mistyped name."""
+    names = {record.split for record in records if record.split}
+    if not names and not split:
+        return Selection(records)
+    chosen = choose_split(list(names), split, where)
+    kept, others = [], Counter[str]()
+    for record in records:
+        if not record.split:
+            raise AnnotationError(f"{record.where}: this image is in no split, while others are: give it one")
+        if same_split(record.split, chosen):
+            kept.append(record)
+        elif split or is_usual_split(record.split):
+            others[record.split] += 1
+        else:
+            raise AnnotationError(
+                f"{record.where}: the split {record.split!r} is none of train, val and test. Correct it, or name the "
+                f"split to read, as split={chosen!r} or --split {chosen}"
+            )
+    return Selection(kept, chosen, dict(others))

@@ -1,0 +1,46 @@
+"""Converting to ONNX."""
+
+from typing import Any
+
+import numpy as np
+
+from resnet_keras.errors import optional_import
+from resnet_keras.fast.frozen import Frozen
+from resnet_keras.layers import Tensor
+
+_OPSET = 17
+
+
+def convert(frozen: Frozen) -> bytes:
+    """A serialised ONNX model. It uses up `frozen`.
+
+    tf2onnx copies the whole graph in each of its many passes. So it gets the kernels as extra inputs, and their values
+    are put into its result.
+    """
+    import tensorflow as tf
+
+    converter = optional_import("tf2onnx.convert", "onnx")
+    by_name = {f"kernel_{index}": kernel for index, kernel in enumerate(frozen.kernels())}
+    count = len(frozen.model.inputs)
+
+    def run(*inputs: Tensor) -> list[Tensor]:
+        frozen.replace_kernels(inputs[count:])
+        return frozen(*inputs[:count])
+
+    signature = frozen.signature() + [tf.TensorSpec(k.shape, k.dtype, name) for name, k in by_name.items()]
+    model, _ = converter.from_function(tf.function(run, signature, autograph=False), signature, opset=_OPSET)
+    _fill_in(model.graph, by_name)
+    return model.SerializeToString()
+
+
+def _fill_in(graph: Any, kernels: dict[str, np.ndarray]) -> None:
+    """Turn the graph's inputs of these names into constants, already transposed to the layout that ONNX wants."""
+    from_array = optional_import("onnx.numpy_helper", "onnx").from_array
+    for entry in [entry for entry in graph.input if entry.name in kernels]:
+        graph.input.remove(entry)
+    for node in [node for node in graph.node if node.op_type == "Transpose" and node.input[0] in kernels]:
+        (order,) = node.attribute
+        kernels[node.output[0]] = kernels[node.input[0]].transpose(order.ints)
+        graph.node.remove(node)
+    used = {name for node in graph.node for name in node.input}
+    graph.initializer.extend(from_array(kernel, name) for name, kernel in kernels.items() if name in used)

@@ -1,0 +1,87 @@
+"""A weight file's model for `convert` and `export`, with an account of how it differs from the one that was saved."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import keras
+
+import resnet_keras as rk
+from resnet_keras.checkpoints import Checkpoint, open_checkpoint, resolve
+from resnet_keras.survey import Survey
+
+_POOLINGS = {"GlobalAveragePooling2D": "avg", "GlobalMaxPooling2D": "max"}
+
+
+@dataclass(frozen=True)
+class Rebuilt:
+    model: keras.Model
+    source: Path  # the file that was read
+    arguments: dict[str, Any]  # those of `rk.resnet` that it would not choose by itself
+    is_detector: bool
+    added: list[str]
+    left_out: list[str]  # parts that change what the model computes
+    training_steps: list[str]  # dropout and augmentation, which are left out too
+
+    def interface(self) -> str:
+        """What goes into the model and what comes out, in words."""
+        survey = Survey(self.model)
+        pixels, (_, height, width, _) = survey.fed_pixels(), self.model.input.shape
+        takes = "pixels in 0..255" if survey.first(rk.Preprocessing) else str(pixels or "what it was trained on")
+        if height:
+            takes += f", at {height}x{width}"
+        elif pixels:
+            takes += ", at any size (it was evaluated at {}x{})".format(*pixels.sides)
+        shapes = " and ".join(str(output.shape[1:]).replace("None", "any") for output in self.model.outputs)
+        return f"It takes {takes}, and gives {'class scores' if survey.top() else 'features'} of shape {shapes}."
+
+
+def rebuild(weights: str, depth: int | None, variant: str | None, *, for_other_runtimes: bool) -> Rebuilt:
+    """Build what a file holds, as nearly as `rk.resnet` can.
+
+    A file with a graph keeps its input as it was, without preprocessing if it had none. The exception is another
+    library's model `for_other_runtimes`, which have no `preprocess_input` to call.
+    """
+    source = resolve(weights, variant, depth)
+    with open_checkpoint(source) as file:
+        has_graph, steps = bool(file.anatomy.places), file.anatomy.steps_before()
+        keeps_bare_input = has_graph and not steps and (file.writer == "resnet_keras" or not for_other_runtimes)
+        preprocess = file.pixels is not None and not keeps_bare_input
+        arguments, left_out = _ending(file)
+        if not preprocess:
+            arguments["include_preprocessing"] = False
+            left_out += [step.name for step in steps]
+        shape = (*(file.input_size or (None, None)), file.channels)
+        model = rk.resnet(depth, source, variant, include_top=bool(file.top), input_shape=shape, **arguments)
+
+        added = []
+        had_preprocessing = (
+            steps or "preprocessing" in file.contents.names or file.contents.notes.get("has_preprocessing")
+        )
+        if preprocess and not had_preprocessing:
+            added.append(f"preprocessing ({file.pixels})")
+        if file.top and not file.top.activation:
+            added.append(f"a {model.layers[-1].activation.__name__}, since the file records no activation")
+        training_steps = [node.name for node in file.anatomy.nodes if node.only_trains]
+        return Rebuilt(model, file.path, arguments, file.is_detector, added, left_out, training_steps)
+
+
+def _ending(file: Checkpoint) -> tuple[dict[str, Any], list[str]]:
+    """The `outputs` and `pooling` that end a model as the file's ended, and the parts that they cannot bring back."""
+    arguments: dict[str, Any] = {}
+    outputs, left_out = file.contents.outputs, []
+    if outputs and set(outputs) <= {"C2", "C3", "C4", "C5"}:
+        arguments["outputs"] = tuple(outputs)
+    else:
+        if (last := max(file.backbone).stage) < 5:
+            arguments["outputs"] = f"C{last}"
+        if len(outputs) > 1:
+            left_out.append(f"its {len(outputs)} separate outputs")
+    if file.top:
+        return arguments, left_out
+
+    steps = file.anatomy.steps_after() if file.anatomy.places else []
+    poolings = {None if step.config.get("keepdims") else _POOLINGS.get(step.kind) for step in steps}
+    if len(steps) == len(outputs) and len(poolings) == 1 and None not in poolings and not left_out:
+        return arguments | {"pooling": poolings.pop()}, []
+    return arguments, list(dict.fromkeys([*file.others, *(step.name for step in steps), *left_out]))
