@@ -1,12 +1,12 @@
-"""python -m benchmarks [networks] [startup] [pipeline]: by default all three."""
+"""python -m benchmarks [networks] [startup] [pipeline] [memory]: by default all four."""
 
 import argparse
 from importlib import metadata
 
-from benchmarks import networks, pipeline, startup
+from benchmarks import memory, networks, pipeline, startup
 from resnet_keras import devices
 
-SECTIONS = {"networks": networks.main, "startup": startup.main, "pipeline": pipeline.main}
+SECTIONS = {"networks": networks.main, "startup": startup.main, "pipeline": pipeline.main, "memory": memory.main}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
