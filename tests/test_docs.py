@@ -11,6 +11,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "weights" / "README.m
 EXAMPLE = re.compile(r"```python\n(.*?)```", re.DOTALL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda p: p.name)
 def test_examples_run(page, pretrained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

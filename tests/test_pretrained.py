@@ -10,7 +10,10 @@ from resnet_keras.presets import PRESETS
 from resnet_keras_cli import run
 from tests.helpers import SHARED, assert_close, needs_shared, resnet50_by_hand
 
-pytestmark = pytest.mark.usefixtures("pretrained")  # skips where nothing can be downloaded
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.usefixtures("pretrained"),
+]  # the fixture skips where nothing can be downloaded
 
 
 def photos():

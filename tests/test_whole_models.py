@@ -63,7 +63,7 @@ def test_a_fixed_input_size_survives(name, capsys):
     assert run(["convert", name, "new.keras"]) == 0
     assert "Added preprocessing" not in capsys.readouterr().err
     for again in (rk.resnet(weights=name), keras.saving.load_model("new.keras")):
-        assert again.input.shape == (None, 41, 64, 3)
+        assert again.inputs[0].shape == (None, 41, 64, 3)
         assert_close(rk.embed(again, rk.SAMPLE_PHOTO), rk.embed(model, rk.SAMPLE_PHOTO))
     backbone = rk.resnet(weights=name, include_top=False)
     assert backbone.input.shape == (None, None, None, 3)

@@ -10,7 +10,7 @@ import resnet_keras as rk
 from resnet_keras.staging import stage_output
 from tests.helpers import SHARED, assert_close, needs_shared, resnet50_by_hand, unpacked
 
-pytestmark = needs_shared
+pytestmark = [needs_shared, pytest.mark.slow]
 FILES = [(path.parent.name, path.stem) for path in sorted(SHARED.glob("weight_files/*/*.xz"))]
 
 

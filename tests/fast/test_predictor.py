@@ -171,5 +171,5 @@ x = list(np.load(f"{sys.argv[1]}/in.npz").values())
 forms = (lambda m: m, rk.optimize, rk.Predictor)
 np.savez(f"{sys.argv[1]}/out.npz", *(y for form in forms for y in (form(model)(pixels()), form(whole)(x))))"""
     np.savez(tmp_path / "in.npz", *inputs())
-    finish(start_python(code, tmp_path, KERAS_BACKEND="jax", JAX_DEFAULT_MATMUL_PRECISION="highest"))
+    finish(start_python(code, tmp_path, KERAS_BACKEND="jax", JAX_DEFAULT_MATMUL_PRECISION="float32"))
     assert_close(list(np.load(tmp_path / "out.npz").values()), [model(pixels()), whole(inputs())[3]] * 3)
