@@ -4,7 +4,7 @@ import argparse
 from importlib import metadata
 
 from benchmarks import memory, networks, pipeline, startup
-from resnet_keras import devices
+from resnet_keras.utils import hardware
 
 SECTIONS = {"networks": networks.main, "startup": startup.main, "pipeline": pipeline.main, "memory": memory.main}
 
@@ -15,6 +15,6 @@ options = parser.parse_args()
 
 wanted = ("tensorflow", "keras", "ai-edge-litert", "torch", "onnxruntime", "openvino")
 versions = {f"{found.name} {found.version}" for found in metadata.distributions() if found.name in wanted}
-print(f"{devices.describe()}; {', '.join(sorted(versions))}")
+print(f"{hardware.describe()}; {', '.join(sorted(versions))}")
 for section in options.sections or SECTIONS:
     SECTIONS[section](options)

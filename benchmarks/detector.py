@@ -11,8 +11,9 @@ from torchvision.models.detection import FasterRCNN
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
 from benchmarks.timing import race, report
-from resnet_keras import detection, devices
+from resnet_keras import detection
 from resnet_keras.detection import feeding
+from resnet_keras.utils import hardware
 
 data = detection.read_annotations(sys.argv[1])
 fitted = detection.fit_to(data)
@@ -51,7 +52,7 @@ def their_detection():
     theirs.eval()([tensor(next(examples))])
 
 
-print(f"{devices.describe()}; short side {fitted['size']}")
+print(f"{hardware.describe()}; short side {fitted['size']}")
 times = race({"torchvision": their_step, "**FasterRCNN**": lambda: ours.train_on_batch(*next(batches))}, 7, 1)
 report("A training step, batch 2, per image", times, ["torchvision"], 2)
 times = race({"torchvision": their_detection, "**FasterRCNN**": lambda: ours.detect(next(examples).path)}, 7, 1)

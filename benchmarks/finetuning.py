@@ -14,7 +14,8 @@ import numpy as np
 from PIL import Image
 
 import resnet_keras as rk
-from resnet_keras import detection, devices
+from resnet_keras import detection
+from resnet_keras.utils import hardware
 
 
 def crop(data, folder):
@@ -54,9 +55,9 @@ SPLITS = {"train": "trainval", "test": "test"}
 with tempfile.TemporaryDirectory() as scratch:
     for name, split in SPLITS.items():
         crop(detection.read_annotations(sys.argv[1], split), Path(scratch, name))
-    precisions = ["float32", *["bfloat16"] * devices.has_hardware_for("bfloat16")]
+    precisions = ["float32", *["bfloat16"] * hardware.has_hardware_for("bfloat16")]
     results = {"the Keras guide's recipe": guide(Path(scratch))}
     results |= {f"**finetune, {precision}**": ours(Path(scratch), precision) for precision in precisions}
-print(f"{devices.describe()}\n\n| | s | test accuracy |\n|---|---|---|")
+print(f"{hardware.describe()}\n\n| | s | test accuracy |\n|---|---|---|")
 for name, (seconds, accuracy) in results.items():
     print(f"| {name} | {seconds:.0f} | {accuracy:.4f} |")

@@ -9,10 +9,11 @@ import tensorflow as tf
 import resnet_keras as rk
 from benchmarks import peers
 from benchmarks.timing import race, report
-from resnet_keras import devices, frcnn
+from resnet_keras import frcnn
+from resnet_keras.utils import hardware
 
 RANDOM = np.random.default_rng(0)
-PRECISIONS = ["float32", *["bfloat16"] * devices.has_hardware_for("bfloat16")]
+PRECISIONS = ["float32", *["bfloat16"] * hardware.has_hardware_for("bfloat16")]
 
 
 def images(batch, height=224, width=224):
@@ -69,7 +70,7 @@ def training():
         return model
 
     # XLA makes this step many times slower on a CPU.
-    baselines = {"keras.applications, BN frozen": step(frozen(), jit_compile=bool(devices.gpus()))}
+    baselines = {"keras.applications, BN frozen": step(frozen(), jit_compile=bool(hardware.gpus()))}
     model = rk.ResNet50(None, "keras-applications")
     ours = {f"**optimize, {precision}**": step(rk.optimize(model, precision)) for precision in PRECISIONS}
     report("A training step, batch 16, per image", race(baselines | ours), baselines, 16)

@@ -4,7 +4,7 @@ import tempfile
 from importlib.util import find_spec
 
 import resnet_keras as rk
-from resnet_keras import devices
+from resnet_keras.utils import hardware
 
 
 def on_onnx(model):
@@ -16,15 +16,15 @@ def on_onnx(model):
     with tempfile.TemporaryDirectory() as folder:
         rk.export(model, path := f"{folder}/model.onnx")
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = devices.cores()
+        options.intra_op_num_threads = hardware.cores()
         session = onnxruntime.InferenceSession(path, options)
         runners = {"ONNX Runtime, float32": lambda x: session.run(None, {"image": x})}
         if find_spec("openvino"):
             import openvino
 
-            precisions = {"float32": "f32"} | ({"bfloat16": "bf16"} if devices.has_hardware_for("bfloat16") else {})
+            precisions = {"float32": "f32"} | ({"bfloat16": "bf16"} if hardware.has_hardware_for("bfloat16") else {})
             for name, hint in precisions.items():
-                settings = {"INFERENCE_PRECISION_HINT": hint, "INFERENCE_NUM_THREADS": devices.cores()}
+                settings = {"INFERENCE_PRECISION_HINT": hint, "INFERENCE_NUM_THREADS": hardware.cores()}
                 runners[f"OpenVINO, {name}"] = openvino.Core().compile_model(path, "CPU", settings)
     return runners
 

@@ -3,18 +3,20 @@
 import keras
 
 from resnet_keras import frcnn, plots
-from resnet_keras.blocks import conv_block, identity_block, stage, stem
-from resnet_keras.errors import ImageError, WeightsError
 from resnet_keras.fast import Predictor, export, optimize
-from resnet_keras.images import list_images
+from resnet_keras.graph.stages import set_trainable, split, stages, summary
 from resnet_keras.inference import Prediction, classify, embed
-from resnet_keras.layers import FixedBatchNormalization, Preprocessing
-from resnet_keras.loading import LoadReport, load_weights
 from resnet_keras.models import ResNet18, ResNet34, ResNet50, ResNet101, ResNet152, resnet
-from resnet_keras.older_keras import accept_newer_configs as _accept_newer_configs
-from resnet_keras.presets import SAMPLE_PHOTO
-from resnet_keras.saving import save_weights
-from resnet_keras.staging import set_trainable, split, stages, summary
+from resnet_keras.network.blocks import conv_block, identity_block, stage, stem
+from resnet_keras.network.normalization import FixedBatchNormalization
+from resnet_keras.utils.bundled import SAMPLE_PHOTO
+from resnet_keras.utils.errors import ImageError, WeightsError
+from resnet_keras.utils.images import list_images
+from resnet_keras.utils.older_keras import accept_newer_configs as _accept_newer_configs
+from resnet_keras.weights.load import load_weights
+from resnet_keras.weights.preprocessing import Preprocessing
+from resnet_keras.weights.report import LoadReport
+from resnet_keras.weights.save import save_weights
 
 _accept_newer_configs()
 

@@ -11,15 +11,21 @@ from pathlib import Path
 import keras
 from keras import layers
 
-from resnet_keras import blocks
-from resnet_keras.checkpoints import download, open_checkpoint
-from resnet_keras.errors import WeightsError, one_of
-from resnet_keras.layers import FixedBatchNormalization, Preprocessing, Tensor, avoid_xla
 from resnet_keras.models import resnet
-from resnet_keras.presets import CLASSIC_FILE, best_preset, usual_pixels
-from resnet_keras.roi import SAMPLINGS, MergeRois, RoiPoolingConv, SplitRois
-from resnet_keras.saving import save_weights
-from resnet_keras.variants import DEPTHS, PIXELS, traits_of
+from resnet_keras.network import blocks
+from resnet_keras.network.base import Tensor, avoid_xla
+from resnet_keras.network.facts import Facts
+from resnet_keras.network.normalization import FixedBatchNormalization
+from resnet_keras.network.roi import SAMPLINGS, MergeRois, RoiPoolingConv, SplitRois
+from resnet_keras.network.style import Size, Style
+from resnet_keras.network.variants import DEPTHS, traits_of
+from resnet_keras.utils.errors import WeightsError, one_of
+from resnet_keras.utils.pixels import PIXELS
+from resnet_keras.weights import download
+from resnet_keras.weights.opening import open_weights
+from resnet_keras.weights.preprocessing import Preprocessing
+from resnet_keras.weights.presets import CLASSIC_FILE, best_preset, usual_pixels
+from resnet_keras.weights.save import save_weights
 
 __all__ = [
     "FixedBatchNormalization",
@@ -37,12 +43,23 @@ __all__ = [
     "rpn",
 ]
 
-_FED = PIXELS["rgb-minus-bgr-means"]  # by keras-frcnn's generator
+_SCRIPT_PIXELS = PIXELS["rgb-minus-bgr-means"]  # what keras-frcnn's data generator feeds
 
 
 @dataclass(frozen=True)
 class Network:
-    """The functions of this module, for one variant, depth and way of sampling RoIs ("tf1", "tf2" or "align")."""
+    """The functions of this module, for another ResNet than keras-frcnn's. Use the same one to train and to test.
+
+    Attributes:
+        variant: which library's ResNet, such as "torchvision" for its better ImageNet weights.
+        depth: 18, 34, 50, 101 or 152. At 18 and 34 the feature map has 256 channels, not 1024.
+        sampling: how RoIs are sampled: "tf1" or "tf2" as keras-frcnn did under that TensorFlow, or "align".
+
+    Example:
+        >>> nn = rk.frcnn.Network(variant="torchvision", depth=18)
+        >>> nn.nn_base(keras.Input((600, 800, 3))).shape
+        (None, 38, 50, 256)
+    """
 
     variant: str = "keras-frcnn"
     depth: int = 50
@@ -57,19 +74,29 @@ class Network:
         one_of("sampling", self.sampling, SAMPLINGS)
 
     def nn_base(self, input_tensor: Tensor | None = None, trainable: bool = False) -> Tensor:
-        """The stem and stages 2 to 4, on RGB minus (103.939, 116.779, 123.68)."""
+        """The shared feature map: the stem and stages 2 to 4.
+
+        Args:
+            input_tensor: images as keras-frcnn feeds them, RGB minus (103.939, 116.779, 123.68). None: a new input.
+            trainable: whether these stages learn.
+        """
         x = keras.Input((None, None, 3)) if input_tensor is None else input_tensor
-        pixels = _FED if self.variant == "keras-frcnn" else usual_pixels(self.variant)
-        if pixels != _FED:
-            x = Preprocessing(pixels, given=asdict(_FED))(x)
-        note = {"frcnn": True, "pixels": asdict(pixels)}
-        x = blocks.stem(x, trainable, variant=self.variant, filters=DEPTHS[self.depth].width, note=note)
+        pixels = _SCRIPT_PIXELS if self.variant == "keras-frcnn" else usual_pixels(self.variant)
+        if pixels != _SCRIPT_PIXELS:
+            x = Preprocessing(pixels, given=asdict(_SCRIPT_PIXELS))(x)
+        style, facts = Style(self.variant, "fixed", trainable), Facts(frcnn=True, pixels=pixels)
+        x = blocks.stem_with_facts(x, style, DEPTHS[self.depth].width, facts)
         for number in (2, 3, 4):
             x = blocks.stage(x, number, self.depth, trainable, variant=self.variant)
         return x
 
     def rpn(self, base_layers: Tensor, num_anchors: int) -> list[Tensor]:
-        """The region proposal network: `[scores, regressions, base_layers]`."""
+        """The region proposal network: `[scores, regressions, base_layers]`.
+
+        Args:
+            base_layers: the output of `nn_base`.
+            num_anchors: the anchors at each cell.
+        """
         conv = layers.Conv2D(
             512, 3, padding="same", activation="relu", kernel_initializer="random_normal", name="rpn_conv1"
         )
@@ -89,7 +116,16 @@ class Network:
         *,
         sampling: str | None = None,
     ) -> list[Tensor]:
-        """The RoI head: `[classes, regressions]`, with background as the last class. `trainable` is for stage 5."""
+        """The RoI head: `[classes, regressions]`, with background as the last class.
+
+        Args:
+            base_layers: the output of `nn_base`.
+            input_rois: (batch, RoIs, 4), as x, y, w, h in feature cells.
+            num_rois: not used: any number of RoIs can be given at run time.
+            nb_classes: the number of classes, background included.
+            trainable: whether stage 5 learns.
+            sampling: "tf1", "tf2" or "align". None: this network's.
+        """
         # Where stage 5 starts with strided 1x1 convs, it reads only every other point of the 14x14.
         step = 2 if traits_of(self.variant).stride_on == "1x1" and DEPTHS[self.depth].bottleneck else 1
         pool = RoiPoolingConv(14, num_rois, sampling or self.sampling, step=step, name="roi_pool")
@@ -103,7 +139,13 @@ class Network:
         ]
 
     def classifier_layers(self, x: Tensor, input_shape: object = None, trainable: bool = False) -> Tensor:
-        """Stage 5 and a 7x7 average, on (batch, RoIs, 14, 14, channels)."""
+        """Stage 5 and a 7x7 average, on (batch, RoIs, 14, 14, channels).
+
+        Args:
+            x: the output of `RoiPoolingConv`.
+            input_shape: not used. The original needed it for Theano.
+            trainable: whether stage 5 learns.
+        """
 
         def head(crops: Tensor) -> Tensor:
             crops = blocks.stage(crops, 5, self.depth, trainable, variant=self.variant)
@@ -113,10 +155,12 @@ class Network:
 
     @property
     def conv_block(self) -> Callable[..., Tensor]:
+        """`rk.conv_block` for this network's variant."""
         return partial(blocks.conv_block, variant=self.variant)
 
     @property
     def identity_block(self) -> Callable[..., Tensor]:
+        """`rk.identity_block` for this network's variant."""
         return partial(blocks.identity_block, variant=self.variant)
 
     def conv_block_td(
@@ -127,10 +171,21 @@ class Network:
         stage: int,
         block: str,
         input_shape: object = None,
-        strides: blocks.Size = (2, 2),
+        strides: Size = (2, 2),
         trainable: bool = True,
     ) -> Tensor:
-        """`conv_block` on (batch, RoIs, height, width, channels)."""
+        """`conv_block` on each RoI.
+
+        Args:
+            input_tensor: (batch, RoIs, height, width, channels).
+            kernel_size: that of the middle conv, usually 3.
+            filters: the widths of the convs.
+            stage: the stage's number, for the layer names.
+            block: the block's letter, for the layer names.
+            input_shape: not used. The original needed it for Theano.
+            strides: 2 halves the resolution, and 1 keeps it.
+            trainable: whether the block's weights learn.
+        """
         arguments = (kernel_size, filters, stage, block, strides, trainable)
         return _per_roi(input_tensor, f"res{stage}{block}", lambda x: self.conv_block(x, *arguments))
 
@@ -143,12 +198,26 @@ class Network:
         block: str,
         trainable: bool = True,
     ) -> Tensor:
-        """`identity_block` on (batch, RoIs, height, width, channels)."""
+        """`identity_block` on each RoI.
+
+        Args:
+            input_tensor: (batch, RoIs, height, width, channels).
+            kernel_size: that of the middle conv, usually 3.
+            filters: the widths of the convs.
+            stage: the stage's number, for the layer names.
+            block: the block's letter, for the layer names.
+            trainable: whether the block's weights learn.
+        """
         arguments = (kernel_size, filters, stage, block, trainable)
         return _per_roi(input_tensor, f"res{stage}{block}", lambda x: self.identity_block(x, *arguments))
 
     def get_img_output_length(self, width: int, height: int) -> tuple[int, int]:
-        """The width and height of `nn_base`'s output."""
+        """The width and height of `nn_base`'s output.
+
+        Args:
+            width: that of the image, in pixels.
+            height: that of the image, in pixels.
+        """
         traits = traits_of(self.variant)
         return traits.feature_length(width, 16), traits.feature_length(height, 16)
 
@@ -168,17 +237,19 @@ class Network:
         return str(path)
 
     def _loads_by_name(self, path: Path) -> bool:
-        """Keras has published other networks, with other layer names, under the same file name."""
+        """Whether Keras's own loader fills this network from a file. Its name is no proof: Keras has reused it."""
         try:
-            with open_checkpoint(path) as file:
-                as_stored = file.naming == "caffe" and not file.contents.notes.get("kernels_converted")
+            with open_weights(path) as file:
+                as_stored = file.naming == "caffe" and not file.contents.has_converted_kernels
                 return as_stored and file.depth == self.depth and self.variant in file.variants
         except WeightsError:
             return False
 
 
 def _per_roi(x: Tensor, name: str, function: Callable[[Tensor], Tensor]) -> Tensor:
-    return SplitRois(name=f"{name}_split")([function(MergeRois(name=f"{name}_merge")(x)), x])
+    """Apply a function on batches of images to (batch, RoIs, ...), by treating each RoI as an image."""
+    merged = MergeRois(name=f"{name}_merge")(x)
+    return SplitRois(name=f"{name}_split")([function(merged), x])
 
 
 _classic = Network()

@@ -1,32 +1,48 @@
 """From images to labels and embeddings."""
 
 import itertools
+import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 
-from resnet_keras import devices
-from resnet_keras.anatomy import PASSIVE
-from resnet_keras.errors import ImageError, one_of, refuse_overflow
 from resnet_keras.fast.cache import FrozenCache
 from resnet_keras.fast.predictor import PRECISIONS, Predictor
-from resnet_keras.images import Source, all_or_error, input_shape, list_images, prepare
-from resnet_keras.input_steps import refuse_leftover_steps, takes_plain_pixels
-from resnet_keras.layers import Preprocessing
-from resnet_keras.parallel import read_ahead
-from resnet_keras.survey import Survey
-from resnet_keras.variants import Pixels
-from resnet_keras.walking import functional_of
+from resnet_keras.graph.input_steps import refuse_leftover_steps, takes_plain_pixels
+from resnet_keras.graph.model_graph import ModelGraph
+from resnet_keras.graph.walk import functional_of, walk
+from resnet_keras.network.base import Tensor
+from resnet_keras.utils import hardware
+from resnet_keras.utils.errors import ImageError, one_of, refuse_overflow
+from resnet_keras.utils.images import Source, all_or_error, list_images
+from resnet_keras.utils.keras_internals import Call
+from resnet_keras.utils.pixels import Pixels
+from resnet_keras.utils.read_ahead import read_ahead
+from resnet_keras.utils.resizing import input_shape, prepare
 
-_TOO_FEW_TO_COMPILE = 8
+_FEW_IMAGES = 8
 _CALIBRATION_IMAGES = 64
-_caches: "weakref.WeakKeyDictionary[keras.Model, FrozenCache]" = weakref.WeakKeyDictionary()
+_GLOBAL_POOLS = (keras.layers.GlobalAveragePooling2D, keras.layers.GlobalMaxPooling2D)
+
+# Compiling takes seconds, so what was compiled for a model is kept while that model lives and stays the same.
+_compiled: "weakref.WeakKeyDictionary[keras.Model, FrozenCache]" = weakref.WeakKeyDictionary()
+
+Part = Callable[[keras.Model], keras.Model]  # picks the part of a model that is to run
 
 
 class Prediction(NamedTuple):
+    """One class that an image may show.
+
+    Attributes:
+        label: the class's name, or its index as text if the model has no names.
+        index: its place among the model's outputs.
+        score: its probability.
+    """
+
     label: str
     index: int  # type: ignore[assignment]
     score: float
@@ -40,16 +56,23 @@ def classify(
     *,
     value_range: Sequence[float] | None = None,
 ) -> list[list[Prediction]]:
-    """The `top` best (label, index, score) of each image, in the order of `list_images(images)`.
+    """The best classes of each image, in the order of `list_images(images)`.
 
     Args:
+        model: one with a top and a `Preprocessing` layer, as `resnet` builds it.
         images: a path, a folder, a PIL image, an RGB array in 0..255, a batch of such arrays, or a list of these.
-        precision: as for `Predictor`. "int8" is calibrated on some of the images themselves.
+        top: how many classes to give for each image.
+        precision: "float32", "bfloat16", "float16" or "int8", which is calibrated on some of the images themselves.
         value_range: the values of black and white in images that are not 8-bit, such as (0, 4095). None: the range
             that the model was trained with, or else the one that each file records.
 
     Raises:
         ImageError: once the other images are finished. Their results are in its `results`.
+
+    Example:
+        >>> (predictions,) = rk.classify(rk.ResNet18(), rk.SAMPLE_PHOTO, top=1)
+        >>> predictions[0].label
+        'Egyptian cat'
     """
     sources = list_images(images)
     return all_or_error(sources, each_prediction(model, sources, top, precision, value_range))
@@ -58,33 +81,40 @@ def classify(
 def embed(
     model: keras.Model, images: Any, precision: str = "float32", *, value_range: Sequence[float] | None = None
 ) -> np.ndarray:
-    """The pooled features of each image, as (n, channels). The arguments and errors are those of `classify`."""
+    """The pooled features of each image, as (images, channels).
+
+    Args:
+        model: one with a `Preprocessing` layer. A top is left out, and a feature map is averaged.
+        images: a path, a folder, a PIL image, an RGB array in 0..255, a batch of such arrays, or a list of these.
+        precision: "float32", "bfloat16", "float16" or "int8".
+        value_range: the values of black and white in images that are not 8-bit, as for `classify`.
+
+    Example:
+        >>> rk.embed(rk.ResNet18(), rk.SAMPLE_PHOTO).shape
+        (1, 512)
+    """
     sources = list_images(images)
     rows = all_or_error(sources, each_embedding(model, sources, precision, value_range))
-    return np.stack(rows) if rows else np.zeros((0, _embedder(model).output.shape[-1]), np.float32)
+    return np.stack(rows) if rows else np.zeros((0, _up_to_features(model).output.shape[-1]), np.float32)
 
 
 def each_prediction(
     model: keras.Model, sources: list[Source], top: int, precision: str, value_range: Sequence[float] | None = None
 ) -> Iterator[list[Prediction] | ImageError]:
-    survey = Survey(model)
-    outputs = _graph(model).outputs
-    if len(outputs) != 1 or len(outputs[0].shape) != 2 or not survey.of_kind("Dense"):
+    """`classify`, with each result as soon as it is ready. An image that fails gives its error in its place."""
+    graph = ModelGraph(model)
+    outputs = _whole(model).outputs
+    if len(outputs) != 1 or len(outputs[0].shape) != 2 or not graph.of_kind("Dense"):
         raise ValueError(f"{model.name} has no top to classify with: use weights that have one, or embed")
     if top < 1:
         raise ValueError(f"top must be 1 or more, not {top}")
-    labels = survey.labels()
-    last_dense = [node for node in survey.nodes if node.kind == "Dense"][-1]
-    are_logits = all(
-        node.config.get("activation", "linear") == "linear" and node.kind != "Softmax"
-        for node in survey.nodes[survey.nodes.index(last_dense) :]
-    )
-    for scores in _each_output(survey, sources, precision, _graph, value_range):
+    labels, gives_logits = graph.labels(), _gives_logits(graph)
+    for scores in _each_output(graph, sources, precision, _whole, value_range):
         if isinstance(scores, ImageError):
             yield scores
             continue
-        if are_logits:
-            scores = np.exp(scores - np.logaddexp.reduce(scores if len(scores) > 1 else [0, *scores]))
+        if gives_logits:
+            scores = _probabilities(scores)
         best = np.argsort(-scores, kind="stable")[:top].tolist()
         yield [Prediction(labels[index] if labels else str(index), index, float(scores[index])) for index in best]
 
@@ -92,86 +122,106 @@ def each_prediction(
 def each_embedding(
     model: keras.Model, sources: list[Source], precision: str, value_range: Sequence[float] | None = None
 ) -> Iterator[np.ndarray | ImageError]:
-    return _each_output(Survey(model), sources, precision, _embedder, value_range)
+    """`embed`, with each result as soon as it is ready. An image that fails gives its error in its place."""
+    return _each_output(ModelGraph(model), sources, precision, _up_to_features, value_range)
 
 
-def preprocessing_of(survey: Survey) -> Pixels:
-    layer = survey.first(Preprocessing)
+def preprocessing_of(graph: ModelGraph) -> Pixels:
+    """How photos are to be prepared for a model. One that does not take RGB in 0..255 gets a ValueError."""
+    model, layer, node = graph.model, graph.preprocessing, graph.of_kind("Preprocessing")
     if layer is None or layer.given:
         raise ValueError(
-            f"the preprocessing of {survey.model.name} is unknown: build it with include_preprocessing=True, "
+            f"the preprocessing of {model.name} is unknown: build it with include_preprocessing=True, "
             "or begin it with rk.Preprocessing(weights)"
         )
-    node = survey.of_kind("Preprocessing")
-    has_steps_before = node and any(step.kind not in PASSIVE and not step.only_trains for step in node.upstream())
-    if has_steps_before and not takes_plain_pixels(survey.model):
-        refuse_leftover_steps(survey.model)
+    has_steps_before = node and any(not step.is_passive and not step.only_trains for step in node.upstream())
+    if has_steps_before and not takes_plain_pixels(model):
+        refuse_leftover_steps(model)
         raise ValueError(
-            f"{survey.model.name} rescales or reorders its input before its Preprocessing layer, so it does not take "
+            f"{model.name} rescales or reorders its input before its Preprocessing layer, so it does not take "
             "RGB in 0..255: call it on your own arrays"
         )
     return layer.pixels
 
 
-def _graph(model: keras.Model) -> keras.Model:
+def _gives_logits(graph: ModelGraph) -> bool:
+    """Whether neither the last dense layer nor anything after it has an activation."""
+    last_dense = [node for node in graph.nodes if node.kind == "Dense"][-1]
+    ending = graph.nodes[graph.nodes.index(last_dense) :]
+    return all(node.config.get("activation", "linear") == "linear" and node.kind != "Softmax" for node in ending)
+
+
+def _probabilities(logits: np.ndarray) -> np.ndarray:
+    """A softmax. A single logit gets a sigmoid, which is its softmax against a zero."""
+    rivals = logits if len(logits) > 1 else [0, *logits]
+    return np.exp(logits - np.logaddexp.reduce(rivals))
+
+
+def _whole(model: keras.Model) -> keras.Model:
     graph = functional_of(model)
     if graph is None or len(graph.inputs) != 1:
         raise ValueError(f"{model.name} must be a built functional or sequential model with images as its one input")
     return graph
 
 
-def _embedder(model: keras.Model) -> keras.Model:
-    """The model up to its global pool, or with one after its deepest feature map."""
-    graph = _graph(model)
-    x = max(graph.outputs, key=lambda output: output.shape[-1])
-    while len(x.shape) == 2:
-        operation, call, _ = x._keras_history
-        if isinstance(operation, keras.layers.GlobalAveragePooling2D | keras.layers.GlobalMaxPooling2D):
-            return keras.Model(graph.input, x)
-        if isinstance(operation, keras.Model) and (inner := Survey(operation)).places:
-            if inner.of_kind("Dense"):
-                raise ValueError(f"the top of {operation.name} hides its features: embed with that model itself")
-            return keras.Model(graph.input, x)
-        x = operation._inbound_nodes[call].input_tensors[0]
-    return keras.Model(graph.input, keras.ops.mean(x, axis=(1, 2)))
+def _up_to_features(model: keras.Model) -> keras.Model:
+    """The model up to its last global pool, or with one after its deepest feature map."""
+
+    def last_features(call: Call, sources: list[Tensor]) -> list[Tensor]:
+        """Feature maps and pooled vectors are features. A layer of the head hands on the features that it read."""
+        operation = call.operation
+        nested = ModelGraph(operation) if isinstance(operation, keras.Model) else None
+        is_resnet = nested is not None and bool(nested.positions)
+        if nested and is_resnet and nested.of_kind("Dense") and len(call.outputs[0].shape) == 2:
+            raise ValueError(f"the top of {operation.name} hides its features: embed with that model itself")
+        pools = is_resnet or isinstance(operation, _GLOBAL_POOLS)
+        return [output if pools or len(output.shape) != 2 else sources[0] for output in call.outputs]
+
+    graph = _whole(model)
+    features = walk(graph, graph.inputs, last_features)
+    widest = np.argmax([output.shape[-1] for output in graph.outputs])
+    x = features[widest]
+    return keras.Model(graph.input, x if len(x.shape) == 2 else keras.ops.mean(x, axis=(1, 2)))
 
 
 def _each_output(
-    survey: Survey,
-    sources: list[Source],
-    precision: str,
-    part: Callable[[keras.Model], keras.Model],
-    value_range: Sequence[float] | None,
+    graph: ModelGraph, sources: list[Source], precision: str, part: Part, value_range: Sequence[float] | None
 ) -> Iterator[np.ndarray | ImageError]:
+    """Run a part of a model on each image, in batches, while other threads decode the next ones."""
     one_of("precision", precision, PRECISIONS)
-    model, pixels = survey.model, preprocessing_of(survey).with_range(value_range)
-    shape = input_shape(_graph(model).inputs[0].shape, pixels)
+    model, pixels = graph.model, preprocessing_of(graph).with_range(value_range)
+    shape = input_shape(_whole(model).inputs[0].shape, pixels)
+    read = partial(prepare, pixels=pixels, shape=shape)
 
-    def read(chosen: list[Source], ahead: int) -> Iterator[np.ndarray | ImageError]:
-        return read_ahead(lambda source: prepare(source, pixels, shape), chosen, ahead)
-
-    def runner() -> Callable[[np.ndarray], Any]:
-        if precision == "int8":
-            spread = sources[:: -(-len(sources) // _CALIBRATION_IMAGES)]
-            return Predictor(
-                part(model), precision, np.array([x for x in read(spread, 1) if isinstance(x, np.ndarray)])
-            )
-        batched = len(sources) > _TOO_FEW_TO_COMPILE
-        if model not in _caches:
-            _caches[model] = FrozenCache()
-            if not batched and precision == "float32":  # once: a second call hints at a loop
-                return lambda batch: keras.tree.flatten(part(model)(batch.astype(np.float32), training=False))
-        return _caches[model].get(
-            model, (part, precision, batched), lambda: Predictor(part(model), precision, quick_start=batched)
-        )
-
-    size, run = 128 if devices.gpus() else 16, None
-    decoded = read(sources, 2 * size)
-    while chunk := list(itertools.islice(decoded, size)):
+    batch_size = 128 if hardware.gpus() else 16
+    decoded = read_ahead(read, sources, 2 * batch_size)
+    run = None  # It is made for the first image that can be read, so that bad input fails without a wait.
+    while batch := list(itertools.islice(decoded, batch_size)):
         rows: Iterator[np.ndarray] = iter(())
-        if good := [image for image in chunk if isinstance(image, np.ndarray)]:
-            run = run or runner()
-            outputs = np.asarray(keras.tree.flatten(run(np.stack(good)))[0], np.float32)
+        if readable := [image for image in batch if isinstance(image, np.ndarray)]:
+            run = run or _runner(model, part, precision, sources, read)
+            outputs = np.asarray(keras.tree.flatten(run(np.stack(readable)))[0], np.float32)
             refuse_overflow(outputs, precision)
             rows = iter(outputs)
-        yield from (image if isinstance(image, ImageError) else next(rows) for image in chunk)
+        for image in batch:
+            yield image if isinstance(image, ImageError) else next(rows)
+
+
+def _runner(
+    model: keras.Model, part: Part, precision: str, sources: list[Source], read: Callable[[Source], np.ndarray]
+) -> Callable[[np.ndarray], Any]:
+    """The quickest way to get through these images, counting the time that it takes to compile."""
+    if precision == "int8":
+        evenly_spread = sources[:: math.ceil(len(sources) / _CALIBRATION_IMAGES)]
+        calibration = [image for image in read_ahead(read, evenly_spread, 1) if isinstance(image, np.ndarray)]
+        return Predictor(part(model), precision, np.array(calibration))
+
+    # A few images are done sooner without compiling. But a caller who comes back with the same model is probably in a
+    # loop, where compiling pays, so only the first call goes without.
+    is_first_call, has_many_images = model not in _compiled, len(sources) > _FEW_IMAGES
+    cache = _compiled.setdefault(model, FrozenCache())
+    if is_first_call and not has_many_images and precision == "float32":
+        return lambda batch: part(model)(batch.astype(np.float32), training=False)
+    # Full batches run as fast with a quick start as without.
+    key = (part, precision, has_many_images)
+    return cache.get(model, key, lambda: Predictor(part(model), precision, quick_start=has_many_images))

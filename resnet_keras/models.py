@@ -1,34 +1,29 @@
-"""Whole networks, built stage by stage."""
+"""Whole networks. `resnet` decides what to build, builds it stage by stage, and fills it with weights."""
 
-from collections.abc import Sequence
+import inspect
+import re
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict
-from functools import partial
-from numbers import Integral
+from typing import Any
 
 import keras
 
-from resnet_keras import blocks
-from resnet_keras.checkpoints import Checkpoint, open_checkpoint, resolve
-from resnet_keras.errors import WeightsError, one_of
-from resnet_keras.files import PathLike
-from resnet_keras.input_steps import refuse_leftover_steps
-from resnet_keras.layers import Card, Preprocessing, Tensor
-from resnet_keras.loading import deferred_variables, fill
-from resnet_keras.naming import STEM_CONV, Place, block_counts
-from resnet_keras.presets import usual_pixels
-from resnet_keras.staging import Trainable, learning_stages, set_trainable
-from resnet_keras.survey import Survey
-from resnet_keras.variants import DEPTHS, OUTPUT_STRIDES, VARIANTS
+from resnet_keras.graph.input_steps import refuse_leftover_steps
+from resnet_keras.graph.model_graph import ModelGraph
+from resnet_keras.graph.stages import Trainable, learning_stages, set_trainable
+from resnet_keras.network import blocks
+from resnet_keras.network.base import Tensor
+from resnet_keras.network.dilation import stage_dilation
+from resnet_keras.network.facts import Facts
+from resnet_keras.network.style import Style
+from resnet_keras.network.variants import DEPTHS
+from resnet_keras.planning import Plan, Request, plan
+from resnet_keras.utils.files import PathLike
+from resnet_keras.weights.identify import WeightFile
+from resnet_keras.weights.load import fill
+from resnet_keras.weights.opening import open_weights, resolve
+from resnet_keras.weights.preprocessing import Preprocessing
 
-_OUTPUTS = ("C2", "C3", "C4", "C5")
-
-
-class _Default(str):
-    """A default that can be told from the same value given by the caller."""
-
-
-_SOFTMAX = _Default("softmax")
 _POOLS = {"avg": keras.layers.GlobalAveragePooling2D, "max": keras.layers.GlobalMaxPooling2D}
 
 
@@ -38,7 +33,7 @@ def resnet(
     variant: str | None = None,
     include_top: bool | None = None,
     classes: int | Sequence[str] | None = None,
-    classifier_activation: str | None = _SOFTMAX,
+    classifier_activation: str | None = "auto",
     outputs: str | Sequence[str] | None = None,
     pooling: str | None = None,
     trainable: Trainable = True,
@@ -54,150 +49,125 @@ def resnet(
     Args:
         depth: 18, 34, 50, 101 or 152. None: what the weights hold, else 50.
         weights: "imagenet" (the best for this variant and depth), a preset, a path, or None for random ones.
-        variant: which graph. None: what the weights need, else "torchvision".
+        variant: which library's graph. None: what the weights need, else "torchvision".
         include_top: whether to end in a classifier. None: if the weights have one, or are None.
         classes: a count or a list of names. The top is new where this differs from the weights' classes.
-        classifier_activation: None for logits. If not given, a top keeps the one that its file records.
+        classifier_activation: such as "softmax", or None for logits. "auto": the one that the file records for its
+            top, else a softmax, or a sigmoid for a single class.
         outputs: "C4" for that stage's feature map, or ("C3", "C4", "C5") for a dict of them. There is then no top.
         pooling: "avg" or "max" to pool the feature maps, without a top.
         trainable: True, False, or the stages that learn, such as (4, 5). The stem is 1. A top always learns.
-        norm: "fixed" for FixedBatchNormalization, "batch" for Keras's BatchNormalization.
+        norm: "fixed" for `FixedBatchNormalization`, or "batch" for Keras's `BatchNormalization`.
         output_stride: 32, or 16 or 8 to dilate the last stages. None: what the weights were saved with, else 32.
-        input_shape: (height, width, channels), by default (None, None, 3), or the fixed shape of a model that was
-            built here and is reopened whole. The stem is adapted to other channels.
-        input_tensor: a Keras tensor to build on, in place of a new input.
+        input_shape: (height, width, channels). None: any height and width, or the fixed shape of a model that was
+            built here and is reopened whole. The stem is adapted to other channel counts.
+        input_tensor: a Keras tensor to build on, in the place of a new input.
         include_preprocessing: whether the model takes RGB in 0..255 and normalises it as its weights need.
         name: the model's name.
+
+    Raises:
+        WeightsError: the weights cannot be read, or are not those of the network that is asked for.
+
+    Example:
+        >>> backbone = rk.resnet(depth=18, outputs=("C4", "C5"), trainable=(5,))
+        >>> backbone.output["C4"].shape
+        (None, None, None, 256)
     """
-    one_of("depth", depth, (*DEPTHS, None))
-    one_of("variant", variant, (*VARIANTS, None))
-    one_of("pooling", pooling, (*_POOLS, None))
-    one_of("output_stride", output_stride, (*OUTPUT_STRIDES, None))
-    wanted = [outputs] if isinstance(outputs, str) else ["C5"] if outputs is None else list(outputs)
-    last = max(int(one_of("outputs", output, _OUTPUTS)[1]) for output in wanted or [""])
+    request = Request(
+        depth=depth,
+        variant=variant,
+        include_top=include_top,
+        classes=classes,
+        classifier_activation=classifier_activation,
+        outputs=outputs,
+        pooling=pooling,
+        output_stride=output_stride,
+        input_shape=input_shape,
+        include_preprocessing=include_preprocessing,
+    )
     learning = learning_stages(trainable)
-    if (outputs or pooling or include_top is False) and (include_top or classes is not None):
-        raise ValueError(
-            "include_top=True and classes ask for a top, which outputs, pooling and include_top=False omit"
-        )
-    if outputs or pooling or classes is not None:
-        include_top = classes is not None
-
-    opened = nullcontext() if weights is None else open_checkpoint(resolve(weights, variant, depth))
-    with deferred_variables(), opened as file:
-        if file:
-            depth, variant = _network_in(file, depth, variant)
-            include_top = file.has_classifier if include_top is None else include_top
-            output_stride = output_stride or _output_stride_of(file)
-            as_saved = outputs is None and classes is None and include_top == file.has_classifier
-            if input_shape is None and as_saved and file.input_size and file.writer == "resnet_keras":
-                input_shape = (*file.input_size, file.channels)
-        depth, variant, output_stride = depth or 50, variant or "torchvision", output_stride or 32
-        pixels = file.pixels if file else usual_pixels(variant)
-        if include_preprocessing and not pixels:
-            raise WeightsError(
-                "we cannot tell or rebuild how its images were preprocessed: pass include_preprocessing=False"
-            )
-
-        image = x = _input(input_shape, input_tensor, file.channels if file else 3)
-        if include_preprocessing and pixels:
-            x = Preprocessing(pixels)(x)
-        note = {"pixels": pixels and asdict(pixels), "channels": image.shape[-1]}
-        x = blocks.stem(x, variant=variant, norm=norm, filters=DEPTHS[depth].width, note=note)
-        maps = {}
-        for number in range(2, last + 1):
-            dilation = max(2**number // output_stride, 1)
-            x = blocks.stage(x, number, depth, variant=variant, norm=norm, dilation=dilation)
-            maps[f"C{number}"] = x
-
-        labels, new_head = {}, False
-        if include_top is not False:
-            count, names, new_head = _classes(classes, file)
-            if classifier_activation is _SOFTMAX:
-                recorded = file.top.activation if file and file.top and not new_head else None
-                classifier_activation = recorded or ("sigmoid" if count == 1 else "softmax")
-            x = _POOLS["avg"](name="avg_pool")(x)
-            x = keras.layers.Dense(count, classifier_activation, dtype="float32", name=f"fc{count}")(x)
-            labels = {f"fc{count}": names} if names else {}
-        elif isinstance(outputs, str | None):
-            x = _POOLS[pooling](name=f"{pooling}_pool")(x) if pooling else x
-        else:
-            x = {key: _POOLS[pooling](name=f"{key}_pool")(maps[key]) if pooling else maps[key] for key in wanted}
-
-        sources = keras.utils.get_source_inputs(image)
-        model = keras.Model(sources[0] if len(sources) == 1 else sources, x, name=name or _free_name(f"resnet{depth}"))
-        if input_tensor is not None:
-            refuse_leftover_steps(model)
-        survey = Survey(model)
-        if file:
-            fill(survey, file, new_head=new_head)
-        survey.first(Card).add_labels(labels)
-    set_trainable(model, learning)  # only now: a variable that is frozen when it is allocated never thaws
+    opened = nullcontext() if weights is None else open_weights(resolve(weights, variant, depth))
+    # Variables are allocated only when this scope ends, so those that the file fills never get a random start.
+    with keras.StatelessScope(), opened as file:
+        planned = plan(request, file)
+        model = _build(planned, norm, input_tensor, name)
+        _fill(model, planned, file)
+    if input_tensor is not None:
+        refuse_leftover_steps(model)
+    # Stages are frozen only now, since a variable that is frozen when it is allocated can never be thawed.
+    set_trainable(model, learning)
     return model
 
 
-ResNet18 = partial(resnet, 18)
-ResNet34 = partial(resnet, 34)
-ResNet50 = partial(resnet, 50)
-ResNet101 = partial(resnet, 101)
-ResNet152 = partial(resnet, 152)
+def _build(planned: Plan, norm: str, input_tensor: Tensor | None, name: str | None) -> keras.Model:
+    image = keras.Input(planned.input_shape, name="image") if input_tensor is None else input_tensor
+    if len(image.shape) != 4 or image.shape[-1] is None or keras.config.image_data_format() != "channels_last":
+        raise ValueError(f"the input must be channels_last, (height, width, channels), not {image.shape[1:]}")
+
+    x = Preprocessing(planned.pixels)(image) if planned.include_preprocessing and planned.pixels else image
+    facts = Facts(pixels=planned.pixels, channels=image.shape[-1])
+    x = blocks.stem_with_facts(x, Style(planned.variant, norm, trainable=True), DEPTHS[planned.depth].width, facts)
+    feature_maps = {}
+    for number in (2, 3, 4, 5):
+        dilation = stage_dilation(number, planned.output_stride)
+        x = blocks.stage(x, number, planned.depth, variant=planned.variant, norm=norm, dilation=dilation)
+        feature_maps[f"C{number}"] = x
+        if feature_maps.keys() >= set(planned.feature_maps):
+            break
+
+    sources = keras.utils.get_source_inputs(image)
+    inputs = sources[0] if len(sources) == 1 else sources
+    return keras.Model(inputs, _ending(planned, feature_maps), name=name or _unused_name(f"resnet{planned.depth}"))
 
 
-def _network_in(file: Checkpoint, depth: int | None, variant: str | None) -> tuple[int, str]:
-    if file.foreign_layer:
-        raise WeightsError(f"its backbone has a layer that ResNet has not: {file.foreign_layer}")
-    if STEM_CONV not in file.backbone:
-        raise WeightsError("the weights of the stem are missing: load it into your own model with rk.load_weights")
-    if file.depth is None:
-        counts = tuple(block_counts(file.backbone).values())[1:]
-        raise WeightsError(f"its stages have {counts} blocks, unlike any depth: compose it, and use rk.load_weights")
-    if file.shape(Place(2, 0, 1, False))[3] > DEPTHS[file.depth].width:
-        raise WeightsError("it holds Wide ResNet, which we do not build: compose it, and use rk.load_weights")
-    if not file.variants:
-        raise WeightsError(f"its graph is none of our variants: {file.graphs[0]}")
-    choices = " or ".join(f"variant={choice!r}" for choice in file.variants)
-    if variant is None and len(file.variants) > 1:
-        raise WeightsError(f"nothing in it tells which graph it was trained in: pass {choices} (the first is usual)")
-    if variant not in (*file.variants, None):
-        raise WeightsError(f"it needs {choices}, not {variant!r}")
-    if depth not in (file.depth, None):
-        raise WeightsError(f"it has depth {file.depth}, not {depth}: use rk.resnet(weights={file.source!r})")
-    return file.depth, variant or file.variants[0]
+def _ending(planned: Plan, feature_maps: dict[str, Tensor]) -> Tensor | dict[str, Tensor]:
+    """What the model gives: class scores, one feature map, or a dict of them."""
+    if top := planned.top:
+        x = keras.layers.GlobalAveragePooling2D(name="avg_pool")(feature_maps["C5"])
+        # A softmax needs float32, even under mixed precision.
+        return keras.layers.Dense(top.classes, top.activation, dtype="float32", name=f"fc{top.classes}")(x)
+
+    def pooled(map_name: str, layer_name: str) -> Tensor:
+        x = feature_maps[map_name]
+        return _POOLS[planned.pooling](name=layer_name)(x) if planned.pooling else x
+
+    if planned.gives_dict:
+        return {map_name: pooled(map_name, f"{map_name}_pool") for map_name in planned.feature_maps}
+    return pooled(planned.feature_maps[0], f"{planned.pooling}_pool")
 
 
-def _output_stride_of(file: Checkpoint) -> int:
-    if file.output_stride is None:
-        raise WeightsError(
-            "its strides and dilation are those of no output_stride: compose it, and use rk.load_weights"
-        )
-    return file.output_stride
+def _fill(model: keras.Model, planned: Plan, file: WeightFile | None) -> None:
+    """Load the file's weights and labels. Labels that the caller has given win over the file's."""
+    graph, top = ModelGraph(model), planned.top
+    if file:
+        fill(graph, file, new_head=top is not None and top.is_new)
+    if top and top.labels:
+        graph.adopt(Facts(pixels=planned.pixels, labels={model.layers[-1].name: top.labels}))
 
 
-def _input(shape: Sequence[int | None] | None, tensor: Tensor | None, channels: int) -> Tensor:
-    if tensor is None:
-        tensor = keras.Input(shape or (None, None, channels), name="image")
-    if len(tensor.shape) != 4 or tensor.shape[-1] is None or keras.config.image_data_format() != "channels_last":
-        raise ValueError(f"the input must be channels_last, (height, width, channels), not {tensor.shape[1:]}")
-    return tensor
-
-
-def _classes(classes: int | Sequence[str] | None, file: Checkpoint | None) -> tuple[int, list[str] | None, bool]:
-    """The size of the top, its class names if they are given, and whether it is new."""
-    top = file.top if file else None
-    if classes is None:
-        if file and not top:
-            head = f"a head that we cannot rebuild ({', '.join(file.others[:4])})" if file.others else "no top"
-            raise WeightsError(f"it has {head}: pass include_top=False, or classes= for a new one")
-        return top.classes if top else 1000, None, False
-    names = None if isinstance(classes, int | Integral) else list(map(str, classes))
-    count = int(classes) if isinstance(classes, int | Integral) else len(classes)
-    if count < 1 or isinstance(classes, str):
-        raise ValueError(f"classes must be a positive count or a list of names, not {classes!r}")
-    same = top is not None and top.classes == count and (not names or not top.labels or names == top.labels)
-    return count, names, not same
-
-
-def _free_name(name: str) -> str:
-    """Two ResNets in one model need two names."""
+def _unused_name(name: str) -> str:
+    """Two ResNets in one model need two names, so the second is numbered as Keras numbers layers."""
     number = keras.backend.get_uid(name) - 1
     return f"{name}_{number}" if number else name
+
+
+def _with_depth(depth: int) -> Callable[..., keras.Model]:
+    """`resnet` with its depth set, under a name, signature and docstring of its own."""
+
+    def build(*args: Any, **kwargs: Any) -> keras.Model:
+        return resnet(depth, *args, **kwargs)
+
+    signature = inspect.signature(resnet)
+    _, *parameters = signature.parameters.values()
+    build.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    build.__name__ = build.__qualname__ = f"ResNet{depth}"
+    description = (resnet.__doc__ or "").replace("a ResNet", f"ResNet-{depth}", 1).partition("Example:")[0]
+    build.__doc__ = re.sub(r" *depth: .*\n", "", description)
+    return build
+
+
+ResNet18 = _with_depth(18)
+ResNet34 = _with_depth(34)
+ResNet50 = _with_depth(50)
+ResNet101 = _with_depth(101)
+ResNet152 = _with_depth(152)

@@ -5,11 +5,15 @@ from typing import Any
 import keras
 import numpy as np
 
-from resnet_keras.errors import optional_import
-from resnet_keras.images import decode, input_shape, list_images, prepare
+from resnet_keras.graph.model_graph import ModelGraph
+from resnet_keras.graph.node import Node
+from resnet_keras.graph.stages import stage_output, stages
 from resnet_keras.inference import classify, preprocessing_of
-from resnet_keras.staging import stage_output, stages
-from resnet_keras.survey import Survey
+from resnet_keras.utils.errors import optional_import
+from resnet_keras.utils.images import decode, list_images
+from resnet_keras.utils.resizing import input_shape, prepare
+
+__all__ = ["activation_map", "graphs", "predictions", "stage_responses"]
 
 _PANEL = 2.6  # inches
 
@@ -31,7 +35,7 @@ def _short(label: str) -> str:
 
 
 def _as_seen(model: keras.Model, image: Any) -> np.ndarray:
-    sources, pixels = list_images(image), preprocessing_of(Survey(model))
+    sources, pixels = list_images(image), preprocessing_of(ModelGraph(model))
     if len(sources) != 1:
         raise ValueError(f"expected one image, not {len(sources)}")
     return prepare(sources[0], pixels, input_shape(model.inputs[0].shape, pixels))
@@ -44,11 +48,17 @@ def _feature_maps(model: keras.Model, seen: np.ndarray, names: list[str]) -> lis
 
 
 def predictions(model: keras.Model, images: Any, top: int = 5) -> Any:
-    """Each image beside its best classes."""
+    """Each image beside a bar chart of its best classes.
+
+    Args:
+        model: one that `classify` takes.
+        images: 1 to 32 images, in any form that `classify` takes.
+        top: how many classes to show for each.
+    """
     sources = list_images(images)
     if not 0 < len(sources) <= 32:
         raise ValueError(f"one figure holds 1 to 32 images, not {len(sources)}")
-    value_range = preprocessing_of(Survey(model)).value_range
+    value_range = preprocessing_of(ModelGraph(model)).value_range
     figure, axes = _panels(len(sources), 2, [1.2, 1.5])
     for (left, right), source, best in zip(axes, sources, classify(model, sources, top), strict=True):
         left.imshow(decode(source, 400, value_range))
@@ -61,13 +71,19 @@ def predictions(model: keras.Model, images: Any, top: int = 5) -> Any:
 
 
 def activation_map(model: keras.Model, image: Any, index: int | None = None) -> Any:
-    """Where the network looked: each cell's share of the score of class `index`, by default the best one."""
-    survey, seen = Survey(model), _as_seen(model, image)
-    if not (top := survey.top()):
+    """Where the network looked: each cell's share of the score of a class.
+
+    Args:
+        model: one that `classify` takes, whose top is an average pool and one dense layer.
+        image: one image, in any form that `classify` takes.
+        index: that of the class. None: the best one.
+    """
+    graph, seen = ModelGraph(model), _as_seen(model, image)
+    if not (top := graph.top()):
         raise ValueError("an activation map needs a top that is an average pool and one dense layer")
     (features,) = _feature_maps(model, seen, list(stages(model))[-1:])
     index = classify(model, image, 1)[0][0].index if index is None else index
-    heat = features @ survey.model.get_layer(top[0]).get_weights()[0][:, index]
+    heat = features @ graph.model.get_layer(top[0]).get_weights()[0][:, index]
 
     figure, axes = _panels(1, 2)
     for panel in axes[0]:
@@ -75,13 +91,18 @@ def activation_map(model: keras.Model, image: Any, index: int | None = None) -> 
     axes[0, 1].imshow(
         heat, cmap="inferno", alpha=0.6, interpolation="bicubic", extent=axes[0, 0].images[0].get_extent()
     )
-    labels = survey.labels()
+    labels = graph.labels()
     axes[0, 1].set_title(_short(labels[index]) if labels else f"class {index}", parse_math=False)
     return figure
 
 
 def stage_responses(model: keras.Model, image: Any) -> Any:
-    """What each stage responds to: the mean of its output over the channels."""
+    """What each stage responds to: the mean of its output over the channels.
+
+    Args:
+        model: a flat model with a `Preprocessing` layer, as `resnet` builds it.
+        image: one image, in any form that `classify` takes.
+    """
     seen, names = _as_seen(model, image), list(stages(model))[1:]
     figure, axes = _panels(1, len(names) + 1)
     axes[0, 0].imshow(seen, cmap="gray")
@@ -92,22 +113,36 @@ def stage_responses(model: keras.Model, image: Any) -> Any:
 
 
 def graphs(models: dict[str, keras.Model]) -> Any:
-    """Small models, such as single blocks, side by side as boxes and arrows, under the dict's keys."""
+    """Small models, such as single blocks, side by side as boxes and arrows.
+
+    Args:
+        models: each model, under the title to show above it.
+    """
     figure, axes = _panels(1, len(models), [1.7] * len(models))
     figure.set_figheight(5.5)
     for panel, (title, model) in zip(axes[0], models.items(), strict=True):
-        nodes, rows, spots = Survey(model).nodes, {}, {}  # type: ignore[var-annotated]
-        for node in nodes:
-            row = 1 + max((spots[source][1] for source in node.inputs if source in spots), default=-1)
-            column = min((spots[source][0] for source in node.inputs if source in spots), default=0)
-            rows[row] = column = max(column, rows.get(row, -1) + 1)
-            spots[node] = (column, row)
+        spots = _spots(ModelGraph(model).nodes)
+        for node, (column, row) in spots.items():
             box = {"boxstyle": "round", "facecolor": "#cfe6f5" if node.kind == "Conv2D" else "white"}
-            panel.text(*spots[node], node.name, ha="center", va="center", size=8, bbox=box, parse_math=False)
-            for source in (source for source in node.inputs if source in spots):
-                bend = -0.45 if row - spots[source][1] > 1 else 0
+            panel.text(column, row, node.name, ha="center", va="center", size=8, bbox=box, parse_math=False)
+            for source in node.inputs:
+                skips_rows = row - spots[source][1] > 1
+                bend = -0.45 if skips_rows else 0
                 arrow = {"arrowstyle": "->", "shrinkA": 8, "shrinkB": 8, "connectionstyle": f"arc3,rad={bend}"}
-                panel.annotate("", spots[node], spots[source], arrowprops=arrow, zorder=0)
-        panel.set(xlim=(-0.6, 1.6), ylim=(len(rows) - 0.5, -0.5))
+                panel.annotate("", (column, row), spots[source], arrowprops=arrow, zorder=0)
+        last_row = max(row for _, row in spots.values())
+        panel.set(xlim=(-0.6, 1.6), ylim=(last_row + 0.5, -0.5))
         panel.set_title(title, parse_math=False)
     return figure
+
+
+def _spots(nodes: list[Node]) -> dict[Node, tuple[int, int]]:
+    """The column and row of each node: just below its lowest input, and to the right of what is in that row already."""
+    spots: dict[Node, tuple[int, int]] = {}
+    next_free_column: dict[int, int] = {}
+    for node in nodes:
+        inputs = [spots[source] for source in node.inputs if source in spots]
+        row = 1 + max((row for _, row in inputs), default=-1)
+        column = max(min((column for column, _ in inputs), default=0), next_free_column.get(row, 0))
+        spots[node], next_free_column[row] = (column, row), column + 1
+    return spots

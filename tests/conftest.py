@@ -1,14 +1,29 @@
+import re
+
 import keras
 import pytest
 from hypothesis import HealthCheck, settings
 
 import resnet_keras as rk
-import tests.helpers  # noqa: F401
+from tests.helpers import SHARED
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Where ../shared exists, all data should be at hand. Only a missing GPU or an optional package excuses a test."""
+    report = yield
+    if (
+        report.skipped
+        and SHARED.parent.is_dir()
+        and not re.search("no GPU|could not import", reason := report.longrepr[2])
+    ):
+        report.outcome, report.longrepr = "failed", f"../shared exists, so this test may not be skipped. {reason}"
+    return report
 
 
 @pytest.fixture(autouse=True)

@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 
 import resnet_keras as rk
-from resnet_keras.variants import DEPTHS, Depth
+from resnet_keras.network.variants import DEPTHS, Depth
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the reference data in ../shared is absent")
+REAL = ROOT / "tests" / "real"
+needs_shared = pytest.mark.skipif(not SHARED.parent.is_dir(), reason="the reference data in ../shared is absent")
 
 TINY, TINY_BASIC, TINY_DEEPER = 20, 12, 23
 DEPTHS[TINY] = Depth((2, 1, 2, 1), bottleneck=True, width=4)
@@ -80,9 +81,14 @@ def assert_close(actual, expected, tolerance=1e-4):
         assert np.abs(ours - theirs).max() <= tolerance * np.abs(theirs).max()
 
 
+def reference_case(case):
+    """The folder with a real library's files and outputs: the full one in ../shared, or else our own excerpt."""
+    return (SHARED / "weight_files" if SHARED.parent.is_dir() else REAL) / case
+
+
 def unpacked(case, name, folder):
     """A reference weight file, with any config that belongs beside it."""
-    source = SHARED / "weight_files" / case
+    source = reference_case(case)
     (folder / name).write_bytes(lzma.decompress((source / f"{name}.xz").read_bytes()))
     if (source / "config.json").exists():
         (folder / "config.json").write_bytes((source / "config.json").read_bytes())

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import resnet_keras as rk
-from resnet_keras.images import decode
+from resnet_keras.utils.images import decode
 from resnet_keras_cli import run
 from tests.helpers import TINY_BASIC, tiny
 

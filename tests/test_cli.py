@@ -6,9 +6,9 @@ import pytest
 
 import resnet_keras as rk
 from resnet_keras_cli import run
-from tests.checkpoints import writing as w
 from tests.helpers import assert_close, pixels, start_python, tiny
 from tests.reference import weights_of
+from tests.weights import writing as w
 
 
 @pytest.fixture

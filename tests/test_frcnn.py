@@ -7,9 +7,18 @@ import tensorflow as tf
 
 import resnet_keras as rk
 from resnet_keras import frcnn
-from tests.checkpoints import writing as w
-from tests.helpers import SHARED, TINY, TINY_BASIC, assert_close, needs_shared, pixels, randomise, tiny, unpacked
+from tests.helpers import (
+    TINY,
+    TINY_BASIC,
+    assert_close,
+    pixels,
+    randomise,
+    reference_case,
+    tiny,
+    unpacked,
+)
 from tests.reference import weights_of
+from tests.weights import writing as w
 
 MEANS = np.array([103.939, 116.779, 123.68], "float32")
 NN = frcnn.Network(depth=TINY)
@@ -26,11 +35,10 @@ def inputs(batch=2, count=3, height=70, width=90):
     return [(pixels(height, width, batch) - MEANS) / 50, rois]
 
 
-@needs_shared
 @pytest.mark.parametrize("by_keras", [False, True])
 @pytest.mark.parametrize(("sampling", "suffix"), [("tf1", ""), ("tf2", "_tf2")])
 def test_gives_the_originals_numbers_whole_and_split(sampling, suffix, by_keras, tmp_path):
-    expected = np.load(SHARED / "weight_files" / "keras2-frcnn" / "expected.npz")
+    expected = np.load(reference_case("keras2-frcnn") / "expected.npz")
     path = unpacked("keras2-frcnn", "model_frcnn.hdf5", tmp_path)
     image, features, rois = keras.Input((None, None, 3)), keras.Input((None, None, 1024)), keras.Input((8, 4))
     whole = detector(frcnn, sampling=sampling)

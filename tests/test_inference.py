@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import resnet_keras as rk
-from resnet_keras.images import prepare
-from resnet_keras.presets import usual_pixels
+from resnet_keras.utils.resizing import prepare
+from resnet_keras.weights.presets import usual_pixels
 from tests.helpers import assert_close, by_hand, pixels, randomise, tiny
 
 PIXELS, SHAPE = usual_pixels("torchvision"), (224, 224, 3)

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import resnet_keras as rk
-from resnet_keras.naming import place_of
-from resnet_keras.variants import VARIANTS
+from resnet_keras.network.layer_names import position_of
+from resnet_keras.network.variants import VARIANTS
 from tests import reference
 from tests.helpers import TINY, TINY_BASIC, assert_close, by_hand, finish, pixels, randomise, start_python, tiny
 
@@ -92,7 +92,7 @@ def moved_stages(model):
     model.compile(keras.optimizers.SGD(0.1), "mse")
     model.train_on_batch(pixels(), np.ones((2, 5)))
     moved = {weight.path.split("/")[0] for weight in model.weights if (weight.numpy() != before[weight.path]).any()}
-    return {place.stage if (place := place_of(name)) else "top" for name in moved}, moved
+    return {place.stage if (place := position_of(name)) else "top" for name in moved}, moved
 
 
 @pytest.mark.parametrize("norm", ["fixed", "batch"])

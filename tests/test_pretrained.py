@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import resnet_keras as rk
-from resnet_keras.images import prepare
-from resnet_keras.presets import PRESETS
+from resnet_keras.utils.resizing import prepare
+from resnet_keras.weights.presets import PRESETS
 from resnet_keras_cli import run
-from tests.helpers import SHARED, assert_close, needs_shared, resnet50_by_hand
+from tests.helpers import REAL, SHARED, assert_close, needs_shared, resnet50_by_hand
 
 pytestmark = [
     pytest.mark.slow,
@@ -34,6 +34,15 @@ def test_presets_equal_timm(preset, converted, tmp_path):
     best = [predictions[0].index for predictions in rk.classify(model, paths)]
     assert (best == expected[f"{preset}/top1"]).sum() >= 199
     for name, features in rk.resnet(weights=weights, outputs=("C2", "C3", "C4", "C5"))(expected["patch"]).items():
+        assert_close(features[..., :16], expected[f"{preset}/{name}"])
+
+
+@pytest.mark.parametrize("preset", ["resnet50.a1_in1k", "resnet50.tv_in1k", "resnet34.a1_in1k", "resnet18.a1_in1k"])
+def test_presets_equal_timm_on_the_bundled_photo(preset):
+    expected = np.load(REAL / "timm.npz")
+    crop = prepare(rk.SAMPLE_PHOTO, PRESETS[preset].pixels, (224, 224, 3))
+    assert_close(rk.resnet(weights=preset, classifier_activation=None)(crop[None]), expected[f"{preset}/logits"])
+    for name, features in rk.resnet(weights=preset, outputs=("C2", "C3", "C4", "C5"))(expected["patch"]).items():
         assert_close(features[..., :16], expected[f"{preset}/{name}"])
 
 

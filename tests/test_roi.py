@@ -4,8 +4,8 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from resnet_keras.frcnn import RoiPoolingConv
-from tests.helpers import SHARED, assert_close, needs_shared
+from resnet_keras.network.roi import RoiPoolingConv
+from tests.helpers import REAL, assert_close
 
 FEATURES = np.random.default_rng(0).normal(size=(2, 9, 13, 3)).astype("float32")
 RESIZE = {"tf1": tf.compat.v1.image.resize_bilinear, "tf2": tf.image.resize}
@@ -27,10 +27,9 @@ def test_align_gives_the_centre_of_each_bin_on_a_ramp(x, y, w, h):
     assert_close(RoiPoolingConv(3, 1, "align")([ramp, np.array([[[x, y, w, h]]], "float32")])[0, 0], expected, 1e-5)
 
 
-@needs_shared
 @pytest.mark.parametrize("samples", [1, 2])
 def test_align_equals_torchvision(samples):
-    expected = np.load(SHARED / "roi_align.npz")
+    expected = np.load(REAL / "roi_align.npz")
     boxes = expected["boxes"] / 16
     rois = np.concatenate([boxes[..., :2], boxes[..., 2:] - boxes[..., :2]], axis=-1)
     assert_close(RoiPoolingConv(7, 6, "align", samples)([expected["features"], rois]), expected[f"sampling_{samples}"])

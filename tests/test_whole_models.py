@@ -7,10 +7,10 @@ from keras import layers
 
 import resnet_keras as rk
 from resnet_keras_cli import run
-from tests.checkpoints import writing as w
 from tests.helpers import TINY, TINY_BASIC, assert_close, by_hand, pixels, randomise, tiny
 from tests.reference import weights_of
 from tests.test_frcnn import detector
+from tests.weights import writing as w
 
 SAVERS = {"m.keras": keras.Model.save, "m.h5": keras.Model.save, "m.weights.h5": keras.Model.save_weights}
 SAVERS["ours.h5"] = rk.save_weights

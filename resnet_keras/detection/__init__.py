@@ -1,12 +1,12 @@
 """A compact Faster R-CNN on the backbone. It needs the TensorFlow backend."""
 
-from resnet_keras.detection.annotations import read_annotations
-from resnet_keras.detection.dataset import AnnotatedImage, Annotations
+from resnet_keras.detection.data.annotations import read_annotations
+from resnet_keras.detection.data.dataset import AnnotatedImage, Annotations
 from resnet_keras.detection.evaluation import Scores, evaluate
 from resnet_keras.detection.model import FasterRCNN
 from resnet_keras.detection.recipe import coverage, fit_to, load, train
 from resnet_keras.detection.results import Detection, Detections, draw_boxes
-from resnet_keras.errors import AnnotationError
+from resnet_keras.utils.errors import AnnotationError
 
 __all__ = [
     "AnnotatedImage",

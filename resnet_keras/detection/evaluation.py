@@ -8,16 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from resnet_keras.detection.dataset import Annotations
+from resnet_keras.detection.data.dataset import Annotations
 from resnet_keras.detection.model import FasterRCNN
 from resnet_keras.detection.results import Detections
-from resnet_keras.errors import optional_import
-from resnet_keras.tables import Table
+from resnet_keras.utils.errors import optional_import
+from resnet_keras.utils.tables import Table
 
 
 @dataclass(frozen=True, repr=False)
 class Scores:
-    """COCO's average precision at IoU 0.5, and over 0.5 to 0.95. Classes without objects in the data are left out."""
+    """COCO's average precision at IoU 0.5, and over 0.5 to 0.95. Classes without objects in the data are left out.
+
+    Attributes:
+        ap50_by_class: each class's average precision at IoU 0.5. `ap50` is their mean.
+        ap_by_class: the same, averaged over the IoUs from 0.5 to 0.95. `ap` is their mean.
+    """
 
     ap50_by_class: dict[str, float]
     ap_by_class: dict[str, float]
@@ -45,6 +50,14 @@ class Scores:
 def evaluate(
     model: FasterRCNN, data: Annotations, precision: str = "float32", *, value_range: Sequence[float] | None = None
 ) -> Scores:
+    """Score a detector, class by class. It needs the detection extra.
+
+    Args:
+        model: the detector.
+        data: what `read_annotations` gives.
+        precision: "float32", "bfloat16" or "float16".
+        value_range: the values of black and white in images that are not 8-bit. None: as in training.
+    """
     check_can_evaluate(model.classes, data)
     found = model.detect([image.path for image in data], 0.001, precision, value_range=value_range)
     return score(data, found, model.classes)

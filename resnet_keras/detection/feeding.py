@@ -8,12 +8,12 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from resnet_keras.bit_depth import Range
 from resnet_keras.detection.anchors import LEVELS
-from resnet_keras.detection.dataset import AnnotatedImage, Annotations
+from resnet_keras.detection.data.dataset import AnnotatedImage, Annotations
 from resnet_keras.detection.targets import IGNORED
-from resnet_keras.images import decode, named
 from resnet_keras.training.batches import Batches
+from resnet_keras.utils.bit_depth import Range
+from resnet_keras.utils.images import decode, named
 
 _CELL = 2 ** LEVELS[-1]
 _GREY = (124, 116, 104)  # about zero after any preprocessing

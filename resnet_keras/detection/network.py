@@ -7,10 +7,11 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
-from resnet_keras import devices, roi
 from resnet_keras.detection.anchors import LEVELS, Shapes, by_level
 from resnet_keras.detection.boxes import centres_and_sizes
 from resnet_keras.fast.sparse import sparse_sample
+from resnet_keras.network import roi
+from resnet_keras.utils import hardware
 
 BINS = 7
 
@@ -62,7 +63,7 @@ def align(maps: Sequence[tf.Tensor], boxes: tf.Tensor) -> tf.Tensor:
     taps = roi.align_taps(*place, (x1, y1, x2 - x1, y2 - y1), BINS, np.arange(BINS), samples=2)
 
     cells = tf.reshape(cells, (-1, channels))
-    if devices.gpus():
+    if hardware.gpus():
         crops = roi.sample(cells, taps)
     else:
         index, weight = (tf.reshape(tf.stack(parts, axis=-1), (-1, len(taps))) for parts in zip(*taps, strict=True))

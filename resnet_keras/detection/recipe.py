@@ -9,18 +9,18 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from resnet_keras.checkpoints.contents import check_archive, parse_json, reading
 from resnet_keras.detection import anchors, feeding
-from resnet_keras.detection.dataset import Annotations
+from resnet_keras.detection.data.dataset import Annotations
 from resnet_keras.detection.evaluation import check_can_evaluate, evaluate
 from resnet_keras.detection.model import FasterRCNN
-from resnet_keras.errors import WeightsError
-from resnet_keras.files import PathLike, as_path
-from resnet_keras.staging import Trainable, learning_stages
-from resnet_keras.training.devices import default_strategy, training_precision
+from resnet_keras.graph.stages import Trainable, learning_stages
 from resnet_keras.training.driver import adam, fit, warm_cosine
 from resnet_keras.training.inputs import digest, identify
 from resnet_keras.training.run import Run
+from resnet_keras.training.strategy import default_strategy, training_precision
+from resnet_keras.utils.errors import WeightsError
+from resnet_keras.utils.files import PathLike, as_path
+from resnet_keras.weights.formats.contents import check_archive, parse_json, reading
 
 RESULT = "detector.keras"
 
@@ -39,6 +39,10 @@ def fit_to(data: Annotations, size: int | None = None) -> dict[str, Any]:
     """The classes, image size and anchors for this data: `FasterRCNN(**fit_to(data))`.
 
     The size is the images' own, from 256 to 600, and up to 800 where a tenth of the objects would be under 20 pixels.
+
+    Args:
+        data: what `read_annotations` gives.
+        size: the short side that images are resized to, if it is not to be fitted.
     """
     if size is None:
         size = int(np.clip(np.median([min(image.size) for image in data]), 256, 600))
@@ -49,7 +53,12 @@ def fit_to(data: Annotations, size: int | None = None) -> dict[str, Any]:
 
 
 def coverage(model: FasterRCNN, data: Annotations) -> dict[str, float]:
-    """For each class, the share of its boxes that some anchor overlaps with an IoU of 0.5 or more."""
+    """For each class, the share of its boxes that some anchor overlaps with an IoU of 0.5 or more.
+
+    Args:
+        model: the detector whose anchors and image size count.
+        data: what `read_annotations` gives.
+    """
     boxes, labels = _resized_boxes(data, model.size)
     covered = anchors.best_iou(model.anchors, boxes) >= 0.5
     return {data.classes[index]: float(covered[labels == index].mean()) for index in np.unique(labels)}
@@ -77,12 +86,22 @@ def train(
     """Train a detector, write it to `out/detector.keras`, and return it. The same call resumes a killed run.
 
     Args:
+        data: what `read_annotations` gives.
+        out: the run's folder.
         validation: scored after each epoch.
+        depth: the backbone's: 18, 34, 50, 101 or 152. None: what the weights hold, else 50.
+        weights: the backbone's: "imagenet", a preset, a path, or None for random ones.
+        variant: which library's graph the backbone has, where the weights do not tell.
+        trainable: True, False, or the backbone's stages that learn.
         epochs: None for 6, or as many more as it takes to see 1,200 images.
         batch_size: over all devices. None: 2 for each.
+        learning_rate: Adam's peak rate.
         size: the short side that images are resized to. None: see `fit_to`.
-
-    The other arguments are those of `finetune`.
+        mirror: mirror images at random. It ruins classes that differ as left does from right, so it must be asked for.
+        value_range: the values of black and white in images that are not 8-bit, such as (0, 4095). The model keeps it.
+        precision: None for bfloat16 where the hardware has it, else float32.
+        seed: for the random start, the order of the images and their zoom.
+        strategy: None for all local GPUs, or the machines in TF_CONFIG.
     """
     strategy = strategy or default_strategy()
     fitted, precision = fit_to(data, size), training_precision(precision)
@@ -145,7 +164,11 @@ def train(
 
 
 def load(path: PathLike) -> FasterRCNN:
-    """Open a saved detector, or the one in a run's folder."""
+    """Open a saved detector.
+
+    Args:
+        path: a `.keras` file, or the folder of a finished run.
+    """
     path = as_path(path)
     path = path / RESULT if path.is_dir() else path
     if not path.is_file():

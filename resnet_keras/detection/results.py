@@ -8,30 +8,49 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from resnet_keras.bit_depth import Range
-from resnet_keras.images import Source, decode
+from resnet_keras.utils.bit_depth import Range
+from resnet_keras.utils.images import Source, decode
 
 _COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 
 
 class Detection(NamedTuple):
+    """One object that was found.
+
+    Attributes:
+        label: its class.
+        score: that class's probability.
+        box: x1, y1, x2, y2 in the image's own pixels.
+    """
+
     label: str
     score: float
-    box: tuple[float, ...]  # x1, y1, x2, y2 in the image's own pixels
+    box: tuple[float, ...]
 
 
 @dataclass
 class Detections:
-    """A sequence of `Detection`s, best first, which draws itself in a notebook."""
+    """A sequence of `Detection`s, best first, which draws itself in a notebook.
+
+    Attributes:
+        image: the path, PIL image or array that was searched.
+        boxes: (objects, 4), as x1, y1, x2, y2 in the image's own pixels.
+        labels: each object's class.
+        scores: each object's score.
+        best_score: the highest score, even if it is below the threshold. It tells "nearly" from "nothing".
+        classes: all of the detector's classes.
+        proposals: the boxes that the first stage offered, best first.
+        value_range: the range that the image was read on, if it is not 8-bit.
+    """
 
     image: Source = field(repr=False)
     boxes: np.ndarray
     labels: list[str]
     scores: np.ndarray
-    best_score: float  # even if below the threshold: tells "nearly" from "nothing"
+    best_score: float
     classes: list[str] = field(repr=False)
-    proposals: np.ndarray = field(repr=False)  # what the first stage offered, best first
-    value_range: Range | None = field(default=None, repr=False)  # what a deep image was read on
+    proposals: np.ndarray = field(repr=False)
+    value_range: Range | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -43,6 +62,7 @@ class Detections:
         return (self[index] for index in range(len(self)))
 
     def draw(self) -> Image.Image:
+        """A copy of the image with the boxes on it, each with its class and score."""
         captions = [f"{found.label} {found.score:.2f}" for found in self]
         return draw_boxes(
             decode(self.image, value_range=self.value_range),
@@ -61,7 +81,14 @@ class Detections:
 def draw_boxes(
     image: Source, boxes: np.ndarray, captions: list[str] | None = None, colours: list[int] | None = None
 ) -> Image.Image:
-    """A copy of the image with boxes on it. `colours` holds a small integer for each box."""
+    """A copy of the image with boxes on it.
+
+    Args:
+        image: a path, a PIL image or an RGB array in 0..255.
+        boxes: (boxes, 4), as x1, y1, x2, y2 in its pixels.
+        captions: a text for each box.
+        colours: a small integer for each box. Equal numbers get the same colour.
+    """
     picture = decode(image).copy()
     pen, thickness = ImageDraw.Draw(picture), max(round(max(picture.size) / 400), 1)
     font = ImageFont.load_default(8 + 3 * thickness)

@@ -8,6 +8,11 @@ from resnet_keras.detection import boxes as box_ops
 
 BACKGROUND, IGNORED = 0, -1  # classes count from 1
 
+_SAMPLED = 256  # anchors, and RoIs, for each image and step
+# A candidate is background below the first IoU, and an object from the second up.
+_ANCHOR_IOUS, _ROI_IOUS = (0.3, 0.7), (0.5, 0.5)
+_SHARE_OF_OBJECTS_IN_ANCHORS, _SHARE_OF_OBJECTS_IN_ROIS = 0.5, 0.25
+
 
 class Targets(NamedTuple):
     """A fixed number of sampled candidates. Those labelled IGNORED only fill the places that are left."""
@@ -15,6 +20,23 @@ class Targets(NamedTuple):
     indices: tf.Tensor
     labels: tf.Tensor
     deltas: tf.Tensor
+
+
+def for_anchors(anchors: tf.Tensor, truth: dict[str, tf.Tensor]) -> Targets:
+    """What the proposal head learns from. `truth` is one image's boxes, labels, size and seed."""
+    labels, nearest = match(anchors, truth["boxes"], truth["labels"], *_ANCHOR_IOUS, keep_best=True)
+    centres, _ = box_ops.centres_and_sizes(anchors)
+    is_on_padding = tf.reduce_any(centres > truth["size"], axis=1)
+    labels = tf.where(is_on_padding & (labels == BACKGROUND), IGNORED, labels)
+    return sample(anchors, labels, nearest, _SAMPLED, _SHARE_OF_OBJECTS_IN_ANCHORS, [truth["seed"], 0])
+
+
+def for_rois(rois: tf.Tensor, truth: dict[str, tf.Tensor]) -> Targets:
+    """What the box head learns from. `truth` is one image's boxes, labels, size and seed."""
+    labels, nearest = match(rois, truth["boxes"], truth["labels"], *_ROI_IOUS)
+    is_padding = rois[:, 2] <= rois[:, 0]
+    labels = tf.where(is_padding, IGNORED, labels)
+    return sample(rois, labels, nearest, _SAMPLED, _SHARE_OF_OBJECTS_IN_ROIS, [truth["seed"], 1])
 
 
 def match(
@@ -39,11 +61,13 @@ def sample(
     candidates: tf.Tensor, labels: tf.Tensor, boxes: tf.Tensor, count: int, positive_share: float, seed: tf.Tensor
 ) -> Targets:
     """Draw `count` matched candidates: objects up to their share, then background."""
-    luck = tf.random.stateless_uniform(tf.shape(labels), seed, 1.0, 2.0)
-    object_luck = tf.where(labels > BACKGROUND, luck, 0.0)
-    cutoff = tf.math.top_k(tf.pad(object_luck, [(0, count)]), int(count * positive_share)).values[-1]
-    drawn = (labels > BACKGROUND) & (luck >= cutoff)
-    priority = tf.where(drawn, 3.0, tf.where(labels == BACKGROUND, luck, 0.0))
+    # Each candidate draws a lot from 1 to 2. The objects with the highest lots come first, with a priority of 3, then
+    # background by its lots, and last, with 0, whatever only fills the places that are left.
+    lots = tf.random.stateless_uniform(tf.shape(labels), seed, 1.0, 2.0)
+    object_lots = tf.where(labels > BACKGROUND, lots, 0.0)
+    cutoff = tf.math.top_k(tf.pad(object_lots, [(0, count)]), int(count * positive_share)).values[-1]
+    drawn = (labels > BACKGROUND) & (lots >= cutoff)
+    priority = tf.where(drawn, 3.0, tf.where(labels == BACKGROUND, lots, 0.0))
     priority, indices = tf.math.top_k(tf.pad(priority, [(0, count)]), count)
     indices = tf.minimum(indices, tf.size(labels) - 1)
     deltas = box_ops.encode(tf.gather(boxes, indices), tf.gather(candidates, indices))

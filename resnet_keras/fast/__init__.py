@@ -1,7 +1,11 @@
-"""The fast path: passes over a finished model, and the runtimes that they feed."""
+"""The fast path: passes over a finished model, and the runtimes that they feed.
+
+`steps` flattens a model, `passes` and `roi_head` edit the steps, and `rewrite` builds a model from them again.
+`optimize` trains that model, while `Predictor` and `export` freeze it.
+"""
 
 from resnet_keras.fast.exporting import export
+from resnet_keras.fast.optimizing import optimize
 from resnet_keras.fast.predictor import Predictor
-from resnet_keras.fast.rewrite import optimize
 
 __all__ = ["Predictor", "export", "optimize"]

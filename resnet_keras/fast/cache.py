@@ -9,7 +9,8 @@ import keras
 import numpy as np
 from keras import ops
 
-from resnet_keras.layers import Tensor
+from resnet_keras.network.base import Tensor
+from resnet_keras.utils.keras_internals import all_layers
 
 T = TypeVar("T")
 
@@ -45,7 +46,7 @@ class FrozenCache:
 def _settings_of(model: keras.Model) -> list[object]:
     """Each layer, followed by its public attributes: its variables, activation, epsilon and so on."""
     settings: list[object] = []
-    for layer in model._flatten_layers(include_self=False):
+    for layer in all_layers(model):
         settings += [layer, layer.dtype_policy]
         for name, value in vars(layer).items():
             if not name.startswith("_") and not name.endswith("_function"):  # Keras keeps its traced steps in those.

@@ -6,31 +6,34 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from resnet_keras.errors import optional_import
 from resnet_keras.fast import litert, onnx
-from resnet_keras.fast.frozen import Frozen
-from resnet_keras.files import PathLike, atomic
+from resnet_keras.fast.frozen import FrozenModel
+from resnet_keras.utils.errors import optional_import
+from resnet_keras.utils.files import PathLike, atomic
+from resnet_keras.utils.keras_internals import all_layers
 
 Runner = Callable[..., list[np.ndarray]]
 TOLERANCE = 1e-3  # of an output's largest value
 
 
 def export(model: keras.Model, path: PathLike) -> None:
-    """Write the model, preprocessing included, as `.tflite`, `.onnx`, or else a SavedModel folder.
+    """Write a model for another runtime. The file is kept only if it runs and gives the model's numbers.
 
-    The file is kept only if it runs and gives the model's numbers.
+    Args:
+        model: a functional or sequential model. Its `Preprocessing` layer goes into the file too.
+        path: ends in `.tflite` or `.onnx`. Any other name becomes a SavedModel folder.
     """
     suffix = Path(path).suffix.lower()
     if suffix in (".h5", ".hdf5", ".keras", ".pb", ".pt", ".pth", ".safetensors"):
         raise ValueError(f"export writes .tflite, .onnx or a SavedModel folder, not {suffix}")
     if keras.backend.backend() != "tensorflow":
         raise ValueError("export needs Keras's TensorFlow backend")
-    if any(type(layer).__name__ == "FasterRCNN" for layer in model._flatten_layers()):
+    if any(type(layer).__name__ == "FasterRCNN" for layer in (model, *all_layers(model))):
         raise ValueError("export cannot write a detector: its boxes come from steps that are not part of its graph")
     write = {".tflite": _write_litert, ".onnx": _write_onnx}.get(suffix, _write_saved_model)
-    is_mixed = any(layer.compute_dtype in ("float16", "bfloat16") for layer in model._flatten_layers())
+    is_mixed = any(layer.compute_dtype in ("float16", "bfloat16") for layer in (model, *all_layers(model)))
     with atomic(path) as scratch:
-        frozen, arrays = Frozen(model), _trial_inputs(model)
+        frozen, arrays = FrozenModel(model), _trial_inputs(model)
         outputs = write(frozen, scratch)(*arrays)
         expected = keras.tree.flatten(model(keras.tree.pack_sequence_as(frozen.model.input, arrays), training=False))
         for name, actual, wanted in zip(frozen.model.output_names, outputs, expected, strict=True):
@@ -50,20 +53,20 @@ def _trial_inputs(model: keras.Model) -> list[np.ndarray]:
     return arrays
 
 
-def _write_litert(frozen: Frozen, path: Path) -> Runner:
+def _write_litert(frozen: FrozenModel, path: Path) -> Runner:
     optional_import("ai_edge_litert", "litert")
     path.write_bytes(litert.convert(frozen))
     return litert.LiteRunner(path.read_bytes(), frozen)
 
 
-def _write_onnx(frozen: Frozen, path: Path) -> Runner:
+def _write_onnx(frozen: FrozenModel, path: Path) -> Runner:
     runtime = optional_import("onnxruntime", "onnx")
     path.write_bytes(onnx.convert(frozen))
     session = runtime.InferenceSession(path, providers=["CPUExecutionProvider"])
     return lambda *arrays: session.run(None, {x.name: a for x, a in zip(session.get_inputs(), arrays, strict=True)})
 
 
-def _write_saved_model(frozen: Frozen, path: Path) -> Runner:
+def _write_saved_model(frozen: FrozenModel, path: Path) -> Runner:
     import tensorflow as tf
 
     module = tf.Module()

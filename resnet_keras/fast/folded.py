@@ -1,12 +1,14 @@
 """A conv with its batch normalisation folded into the kernel."""
 
+import math
 from dataclasses import dataclass
 
 import keras
 import numpy as np
 from keras import ops
 
-from resnet_keras.layers import FixedBatchNormalization, Shape, Tensor, scale_and_shift
+from resnet_keras.network.base import Shape, Tensor
+from resnet_keras.network.normalization import FixedBatchNormalization, scale_and_shift
 
 
 @dataclass
@@ -59,11 +61,12 @@ class _Conv(keras.layers.Layer):
         return self.activation(x if bias is None else add_bias(x, ops.cast(bias, self.compute_dtype)))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
-        reach = [
-            (size - 1) * rate * (self.padding == "valid") for size, rate in zip(self.size, self.dilation, strict=True)
-        ]
-        sides = zip(input_shape[1:3], reach, self.strides, strict=True)
-        return (input_shape[0], *(n and -(-(n - lost) // stride) for n, lost, stride in sides), self.filters)
+        batch, *sides, _ = input_shape
+        for axis, side in enumerate(sides):
+            if side is not None:
+                border = (self.size[axis] - 1) * self.dilation[axis] if self.padding == "valid" else 0
+                sides[axis] = math.ceil((side - border) / self.strides[axis])
+        return (batch, *sides, self.filters)
 
 
 class FoldedConv(_Conv):

@@ -8,11 +8,13 @@ import numpy as np
 
 from resnet_keras.fast.folded import FrozenConv
 from resnet_keras.fast.rewrite import rewrite
-from resnet_keras.layers import Tensor
-from resnet_keras.walking import functional_of
+from resnet_keras.graph.walk import functional_of
+from resnet_keras.network.base import Tensor
 
 
-class Frozen:
+class FrozenModel:
+    """Called on tensors in a flat list, it gives tensors in a flat list. `options` are those of `rewrite`."""
+
     def __init__(self, model: keras.Model, precision: str = "float32", **options: bool) -> None:
         self.model = rewrite(model, precision, frozen=True, **options)
         if functional_of(self.model) is None:

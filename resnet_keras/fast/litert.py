@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from resnet_keras.devices import cores
-from resnet_keras.errors import optional_import
-from resnet_keras.fast.frozen import Frozen
+from resnet_keras.fast.frozen import FrozenModel
+from resnet_keras.utils.errors import optional_import
+from resnet_keras.utils.hardware import cores
 
 # Eight bits are too few for pixels on their way in and for scores on their way out.
 _KEPT_IN_FLOAT = ["SOFTMAX", "LOGISTIC", "FULLY_CONNECTED", "MEAN", "SUB", "DIV", "MUL", "REVERSE_V2"]
 
 
-def convert(frozen: Frozen, calibration: list[list[np.ndarray]] | None = None) -> bytes:
+def convert(frozen: FrozenModel, calibration: list[list[np.ndarray]] | None = None) -> bytes:
     """A flatbuffer of built-in ops. Given samples of the inputs, its convs are int8."""
     import tensorflow as tf
 
@@ -70,7 +70,7 @@ def _interpreter(flatbuffer: bytes, threads: int, **options: bool) -> Any:
 class LiteRunner:
     """Runs a flatbuffer: one sample on all cores, or a batch with a sample on each core."""
 
-    def __init__(self, flatbuffer: bytes, frozen: Frozen) -> None:
+    def __init__(self, flatbuffer: bytes, frozen: FrozenModel) -> None:
         self._flatbuffer, self._inputs = flatbuffer, frozen.model.inputs
         self._idle: dict[int, queue.SimpleQueue] = {threads: queue.SimpleQueue() for threads in (1, cores())}
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from resnet_keras.errors import optional_import
-from resnet_keras.fast.frozen import Frozen
-from resnet_keras.layers import Tensor
+from resnet_keras.fast.frozen import FrozenModel
+from resnet_keras.network.base import Tensor
+from resnet_keras.utils.errors import optional_import
 
 _OPSET = 17
 
 
-def convert(frozen: Frozen) -> bytes:
+def convert(frozen: FrozenModel) -> bytes:
     """A serialised ONNX model. It uses up `frozen`.
 
     tf2onnx copies the whole graph in each of its many passes. So it gets the kernels as extra inputs, and their values

@@ -6,8 +6,8 @@ import keras
 from keras import layers
 
 from resnet_keras.fast.folded import Fold, is_fixed
-from resnet_keras.fast.graph import Graph, Step, Value
-from resnet_keras.layers import FixedBatchNormalization
+from resnet_keras.fast.steps import Step, StepGraph, Value
+from resnet_keras.network.normalization import FixedBatchNormalization
 
 
 def is_relu(operation: Any) -> bool:
@@ -34,7 +34,7 @@ def _is_foldable(norm: Any, training: bool) -> bool:
     )
 
 
-def fold_norms(graph: Graph, training: bool) -> None:
+def fold_norms(graph: StepGraph, training: bool) -> None:
     """Fold a batch normalisation with fixed statistics into the linear conv that it alone reads.
 
     A conv with a ReLU of its own becomes a `Fold` too, which gives it fusion and lower precision.
@@ -45,16 +45,16 @@ def fold_norms(graph: Graph, training: bool) -> None:
         if not _is_plain_conv(conv):
             continue
         reader, *others = readers[step]
-        told_to_train = reader.node is not None and (reader.node.arguments.kwargs | reader.kwargs).get("training")
+        told_to_train = reader.call is not None and (reader.call.arguments.kwargs | reader.kwargs).get("training")
         is_linear = conv.activation is keras.activations.linear
         if conv.activation is keras.activations.relu:
-            step.operation, step.node = Fold(conv, None, conv.strides, conv.padding), None
+            step.operation, step.call = Fold(conv, None, conv.strides, conv.padding), None
         elif is_linear and not others and _is_foldable(reader.operation, training or bool(told_to_train)):
             reader.operation = Fold(conv, reader.operation, conv.strides, conv.padding)
-            reader.inputs, reader.node = step.inputs, None
+            reader.inputs, reader.call = step.inputs, None
 
 
-def move_strides(graph: Graph) -> None:
+def move_strides(graph: StepGraph) -> None:
     """Where all readers of a map are 1x1 convs of stride 2, compute only the cells that they read."""
     readers = graph.readers()
 
@@ -87,7 +87,7 @@ def move_strides(graph: Graph) -> None:
 
 
 def _equal_shapes(step: Step) -> bool:
-    return len({tuple(x.shape) for x in step.node.input_tensors}) == 1
+    return len({tuple(x.shape) for x in step.call.input_tensors}) == 1
 
 
 def _every_other(value: Value) -> Value:

@@ -10,18 +10,20 @@ from typing import Any
 import keras
 import numpy as np
 
-from resnet_keras import devices, images
-from resnet_keras.errors import one_of, optional_import
 from resnet_keras.fast import litert
-from resnet_keras.fast.frozen import Frozen
+from resnet_keras.fast.frozen import FrozenModel
 from resnet_keras.fast.rewrite import POLICIES
-from resnet_keras.input_steps import takes_plain_pixels
-from resnet_keras.pixel_watch import PixelWatch
-from resnet_keras.survey import Survey
-from resnet_keras.variants import PIXELS
+from resnet_keras.graph.input_steps import takes_plain_pixels
+from resnet_keras.graph.model_graph import ModelGraph
+from resnet_keras.utils import hardware
+from resnet_keras.utils.errors import one_of, optional_import
+from resnet_keras.utils.images import list_images
+from resnet_keras.utils.pixel_watch import PixelWatch
+from resnet_keras.utils.pixels import PIXELS
+from resnet_keras.utils.resizing import input_shape, prepare
 
 PRECISIONS = (*POLICIES, "int8")
-_IMAGE = 224 * 224 * 3
+_VALUES_IN_AN_IMAGE = 224 * 224 * 3
 
 
 class Predictor:
@@ -34,33 +36,48 @@ class Predictor:
         precision: "float32" gives the model's own numbers. Also "bfloat16", "float16", and "int8" on LiteRT.
         calibration: for "int8", some dozens of typical images: a batch as the model takes it, or paths or PIL images.
         quick_start: compile in a fraction of the time and memory, at the price of slower small batches.
+
+    Example:
+        >>> predict = rk.Predictor(rk.ResNet18(), quick_start=True)
+        >>> predict(np.zeros((2, 224, 224, 3), "uint8")).shape
+        (2, 1000)
     """
 
     def __init__(
         self, model: keras.Model, precision: str = "float32", calibration: Any = None, *, quick_start: bool = False
     ) -> None:
-        devices.warn_if_slow(one_of("precision", precision, PRECISIONS))
+        hardware.warn_if_slow(one_of("precision", precision, PRECISIONS))
         if (precision == "int8") != (calibration is not None):
             raise ValueError('precision="int8" needs calibration images, and no other precision takes them')
-        on_tensorflow, on_gpu = keras.backend.backend() == "tensorflow", bool(devices.gpus())
-        # Larger batches run in parts. On a CPU these stay in the cache, and a second one fills the first one's waits.
-        overlap = not on_gpu and precision != "int8"
-        self._values_in_a_part = _IMAGE * ((4 if quick_start else 2) * devices.cores() if overlap else 256)
-        self._parts_at_once = 2 if overlap else 1
+        on_tensorflow, on_gpu = keras.backend.backend() == "tensorflow", bool(hardware.gpus())
+        # A large batch runs in parts. On a CPU, small parts stay in the processor's cache, and two of them run at once
+        # so that one computes while the other waits for its threads.
+        if on_gpu or precision == "int8":
+            images_in_a_part, self._parts_at_once = 256, 1
+        else:
+            images_in_a_part, self._parts_at_once = (4 if quick_start else 2) * hardware.cores(), 2
+        self._values_in_a_part = images_in_a_part * _VALUES_IN_AN_IMAGE
         self._first_run = threading.Lock()
         self._has_run = False
         self._run: Callable[..., Sequence[Any]]
         if precision == "int8":
             optional_import("ai_edge_litert", "litert")
-            self._frozen = Frozen(model)
+            self._frozen = FrozenModel(model)
             flatbuffer = litert.convert(self._frozen, self._samples(model, calibration))
             self._run = litert.LiteRunner(flatbuffer, self._frozen)
         else:
-            self._frozen = Frozen(model, precision, constants=not quick_start, roi_heads=on_tensorflow and not on_gpu)
+            self._frozen = FrozenModel(
+                model, precision, constants=not quick_start, roi_heads=on_tensorflow and not on_gpu
+            )
             self._run = GraphRunner(self._frozen, xla=on_gpu) if on_tensorflow else _jitted(self._frozen)
         self._watch = PixelWatch() if takes_plain_pixels(model) and len(model.inputs) == 1 else None
 
     def __call__(self, batch: Any) -> Any:
+        """The model's outputs, as NumPy arrays. Several threads may call at once.
+
+        Args:
+            batch: an array with the batch as its first axis, or a list or dict of them for a model with several inputs.
+        """
         arrays, model = self._frozen.flatten(batch), self._frozen.model
         if not (count := len(arrays[0])):
             raise ValueError("the batch is empty")
@@ -89,9 +106,9 @@ class Predictor:
 
     def _samples(self, model: keras.Model, calibration: Any) -> list[list[np.ndarray]]:
         if len(model.inputs) == 1 and not hasattr(calibration, "shape"):
-            pixels = Survey(model).fed_pixels() or PIXELS["torch"]
-            shape = images.input_shape(model.inputs[0].shape, pixels)
-            calibration = [images.prepare(source, pixels, shape) for source in images.list_images(calibration)]
+            pixels = ModelGraph(model).fed_pixels() or PIXELS["torch"]
+            shape = input_shape(model.inputs[0].shape, pixels)
+            calibration = [prepare(source, pixels, shape) for source in list_images(calibration)]
         if not len(calibration):
             raise ValueError("calibration holds no images")
         arrays = self._frozen.flatten(calibration)
@@ -104,7 +121,7 @@ class GraphRunner:
 
     REPEATS, MOST_COMPILED = 3, 8
 
-    def __init__(self, frozen: Frozen, xla: bool) -> None:
+    def __init__(self, frozen: FrozenModel, xla: bool) -> None:
         import tensorflow as tf
 
         self._tensor = tf.constant
@@ -129,7 +146,7 @@ class GraphRunner:
         return (self._compiled if shapes in self.compiled_shapes else self._general)(*tensors)
 
 
-def _jitted(frozen: Frozen) -> Callable[..., Sequence[Any]]:
+def _jitted(frozen: FrozenModel) -> Callable[..., Sequence[Any]]:
     if keras.backend.backend() != "jax":
         raise ValueError(f"Predictor runs on the TensorFlow and JAX backends, not on {keras.backend.backend()}")
     import jax

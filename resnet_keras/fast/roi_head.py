@@ -12,18 +12,18 @@ import numpy as np
 from keras import layers, ops
 
 from resnet_keras.fast.folded import Fold, FrozenConv, add_bias, kernel_and_bias
-from resnet_keras.fast.graph import Graph, Step
 from resnet_keras.fast.passes import is_relu
 from resnet_keras.fast.sparse import sparse_sample
-from resnet_keras.layers import Shape, Tensor
-from resnet_keras.roi import MergeRois, RoiPoolingConv, at_least_one
+from resnet_keras.fast.steps import Step, StepGraph
+from resnet_keras.network.base import Shape, Tensor
+from resnet_keras.network.roi import MergeRois, RoiPoolingConv, at_least_one
 
 SIDE = 7
 _POINTS = (0.0, 1.0, -1.0, 2.0, -0.5)
 _TILES = (4, 3)
 
 
-def rewrite_roi_heads(graph: Graph, dtype: str) -> None:
+def rewrite_roi_heads(graph: StepGraph, dtype: str) -> None:
     readers = graph.readers()
     for merge in graph.steps():
         pool = merge.inputs[0].step if type(merge.operation) is MergeRois else None
@@ -34,7 +34,7 @@ def rewrite_roi_heads(graph: Graph, dtype: str) -> None:
             if step in readers[merge]:
                 step.operation, step.inputs = ConvThenPool(fold, pool.operation, dtype), pool.inputs
             elif type(fold) is layers.GlobalAveragePooling2D:
-                step.operation, step.node = MeanOverPositions(dtype=dtype), None
+                step.operation, step.call = MeanOverPositions(dtype=dtype), None
             elif isinstance(fold, Fold) and fold.size == (3, 3):
                 step.operation = Winograd(fold, dtype)
 

@@ -1,6 +1,6 @@
 """The RoI sampler's weighted sum as a sparse matrix product, which on a CPU is four times quicker than gathering."""
 
-from resnet_keras.layers import Tensor
+from resnet_keras.network.base import Tensor
 
 
 def sparse_sample(cells: Tensor, index: Tensor, weight: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from resnet_keras.errors import ImageError
+from resnet_keras.utils.errors import ImageError
 
 
 @lru_cache(maxsize=4)

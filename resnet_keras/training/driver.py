@@ -11,10 +11,10 @@ import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
-from resnet_keras.errors import ImageError
 from resnet_keras.training.batches import Batches
-from resnet_keras.training.devices import reduce_mended
 from resnet_keras.training.run import Run
+from resnet_keras.training.strategy import reduce_mended
+from resnet_keras.utils.errors import ImageError
 
 CHECKPOINT_SECONDS = 60.0
 

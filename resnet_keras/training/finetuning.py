@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +12,25 @@ import tensorflow as tf
 from PIL import Image, ImageEnhance
 from tqdm import tqdm
 
-from resnet_keras.bit_depth import Range
 from resnet_keras.fast.rewrite import rewrite
-from resnet_keras.files import PathLike
-from resnet_keras.images import Source, all_or_error, decode, input_shape, named, prepare, upright_size
-from resnet_keras.inference import classify, each_embedding
-from resnet_keras.layers import Card, Preprocessing
-from resnet_keras.loading.report import abridged
+from resnet_keras.graph.model_graph import ModelGraph
+from resnet_keras.graph.stages import Trainable, learning_stages
+from resnet_keras.inference import classify, each_embedding, preprocessing_of
 from resnet_keras.models import resnet
-from resnet_keras.parallel import read_ahead
-from resnet_keras.staging import Trainable, learning_stages
-from resnet_keras.survey import Survey
+from resnet_keras.network.facts import Facts
 from resnet_keras.training.batches import Batches
-from resnet_keras.training.devices import default_strategy, training_precision
 from resnet_keras.training.driver import adam, fit, warm_cosine
 from resnet_keras.training.folders import ClassFolders, Examples, read_class_folders
 from resnet_keras.training.inputs import digest, identify
 from resnet_keras.training.run import Run
-from resnet_keras.variants import Pixels
+from resnet_keras.training.strategy import default_strategy, training_precision
+from resnet_keras.utils.bit_depth import Range
+from resnet_keras.utils.files import PathLike
+from resnet_keras.utils.images import Source, all_or_error, decode, named, upright_size
+from resnet_keras.utils.pixels import Pixels
+from resnet_keras.utils.read_ahead import read_ahead
+from resnet_keras.utils.resizing import input_shape, prepare
+from resnet_keras.utils.tables import abridged
 
 _HEAD_STEPS = 400
 _LABELS = tf.TensorSpec((None,), tf.int32)
@@ -60,16 +61,22 @@ def finetune(
 
     Args:
         folder: holds a folder of images for each class, or `train` and `val` folders that do.
-        depth, weights, variant, norm: as for `resnet`.
+        out: the run's folder.
+        depth: 18, 34, 50, 101 or 152. None: what the weights hold, else 50.
+        weights: "imagenet", a preset, a path, or None for random ones.
+        variant: which library's graph, where the weights do not tell.
+        norm: "fixed", or "batch" to let the statistics move, which needs large batches.
         trainable: the stages that learn after the head has. False trains the head alone.
         epochs: for those stages. None: enough to see 2,000 images, but at most 10.
         batch_size: over all devices. None: 16 for each.
+        learning_rate: Adam's peak rate for those stages.
         size: the side that images are resized to. None: the weights' own, or less if the images are small.
         validation: the share of each class that is held out.
         augment: crop and brighten at random while the stages learn.
         mirror: also mirror at random. It ruins classes that differ as left does from right, so it must be asked for.
         value_range: the values of black and white in images that are not 8-bit, such as (0, 4095). The model keeps it.
         precision: None for bfloat16 where the hardware has it, else float32.
+        seed: for the held-out share, the order of the images and their augmentation.
         strategy: None for all local GPUs, or the machines in TF_CONFIG.
     """
     strategy = strategy or default_strategy()
@@ -127,13 +134,12 @@ def finetune(
 
 
 def _set_pixels(model: keras.Model, size: int | None, typical_side: float, value_range: Range | None) -> Pixels:
-    """Enlarging small images to 224 costs time and adds no detail."""
-    survey = Survey(model)
-    pixels = survey.first(Preprocessing).pixels
+    """Store the image size and range in the model. Small images get less than 224: enlarging adds only time."""
+    graph = ModelGraph(model)
+    pixels = preprocessing_of(graph)
     size = size or min(max(32 * math.ceil(typical_side / 32), 128), max(pixels.sides))
     pixels = replace(pixels, size=size, value_range=value_range)
-    for kind in (Preprocessing, Card):
-        survey.first(kind).adopt({"pixels": asdict(pixels)})
+    graph.adopt(Facts(pixels=pixels))
     return pixels
 
 
@@ -172,6 +178,7 @@ def _train_head(run: Run, model: keras.Model, data: ClassFolders, precision: str
     fit(run, "head", head, batches, epochs)
 
     kernel, bias = dense.get_weights()
+    # The model's own top reads the features as they are, so the standardising is folded into its weights.
     model.layers[-1].set_weights([kernel / scale, bias - mean @ kernel / scale])
     if data.validation:
         hits = (features[count:] @ kernel + bias).argmax(axis=1) == labels[count:]

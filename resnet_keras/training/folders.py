@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from resnet_keras.files import PathLike, as_path
-from resnet_keras.images import image_files
-from resnet_keras.splits import split_kind, split_kind_within
+from resnet_keras.utils.files import PathLike, as_path
+from resnet_keras.utils.images import image_files
+from resnet_keras.utils.splits import split_kind, split_kind_within
 
 Examples = list[tuple[Path, int]]
 Groups = dict[str, list[Path]]  # images, by the name of the subfolder that they are in

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from resnet_keras.bit_depth import Range
-from resnet_keras.checkpoints import open_checkpoint
-from resnet_keras.files import PathLike, file_digest
-from resnet_keras.images import all_or_error, check_depth
-from resnet_keras.parallel import read_ahead
-from resnet_keras.presets import PRESETS
-from resnet_keras.variants import checked_range
+from resnet_keras.utils.bit_depth import Range
+from resnet_keras.utils.files import PathLike, file_digest
+from resnet_keras.utils.images import all_or_error, check_depth
+from resnet_keras.utils.pixels import checked_range
+from resnet_keras.utils.read_ahead import read_ahead
+from resnet_keras.weights.opening import open_weights
+from resnet_keras.weights.presets import PRESETS
 
 
 class Inputs(NamedTuple):
@@ -26,7 +26,7 @@ def identify(weights: PathLike | None, paths: Sequence[Path], value_range: Seque
     if weights is None or weights == "imagenet" or weights in PRESETS:
         identity = None if weights is None else str(weights)
     else:
-        with open_checkpoint(weights) as file:
+        with open_weights(weights) as file:
             # The pixels count too, since they may come from a config file beside the weights.
             identity = digest([file_digest(file.path), file.pixels])
             chosen_range = chosen_range or (file.pixels.value_range if file.pixels else None)

@@ -12,11 +12,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from resnet_keras import devices
-from resnet_keras.checkpoints.contents import reading
-from resnet_keras.errors import WeightsError
-from resnet_keras.files import SCRATCH_PREFIX, PathLike, as_path, atomic
-from resnet_keras.training.devices import is_chief
+from resnet_keras.training.strategy import is_chief
+from resnet_keras.utils import hardware
+from resnet_keras.utils.errors import WeightsError
+from resnet_keras.utils.files import SCRATCH_PREFIX, PathLike, as_path, atomic
+from resnet_keras.weights.formats.contents import reading
 
 FORMAT_VERSION = 2
 _PHASES = ("features", "head", "stages", "detector")
@@ -66,7 +66,7 @@ class Run:
             self._lock.release()
             raise
         replicas = self.strategy.num_replicas_in_sync
-        self.say(f"{self.result} is already trained" if self.finished else f"Training on {devices.describe()}")
+        self.say(f"{self.result} is already trained" if self.finished else f"Training on {hardware.describe()}")
         if replicas > 1:
             self.say(f"Sharing each batch among {replicas} devices")
         return self

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import resnet_keras as rk
-from resnet_keras import detection, devices
-from resnet_keras.errors import NoSuchSplitError, optional_import
-from resnet_keras.files import as_path, is_same
-from resnet_keras.images import Source
-from resnet_keras.splits import split_kind
-from resnet_keras.tables import Table
+from resnet_keras import detection
+from resnet_keras.utils import hardware
+from resnet_keras.utils.errors import NoSuchSplitError, optional_import
+from resnet_keras.utils.files import as_path, is_same
+from resnet_keras.utils.images import Source
+from resnet_keras.utils.splits import split_kind
+from resnet_keras.utils.tables import Table
 from resnet_keras_cli.commands.output import for_each, say
 from resnet_keras_cli.commands.targets import check_target, writing
 
@@ -91,7 +92,7 @@ def evaluate(model: str, data: str, split: str | None = None, as_json: bool = Fa
     detector = detection.load(model)
     annotations = (not split and _first_split(data, ("test", "val"))) or detection.read_annotations(data, split)
     scores = detection.evaluate(detector, annotations, **options)
-    say(f"{annotations}\nRan on {devices.describe()}")
+    say(f"{annotations}\nRan on {hardware.describe()}")
     if as_json:
         classes = {name: {"AP50": ap50, "AP": scores.ap_by_class[name]} for name, ap50 in scores.ap50_by_class.items()}
         print(json.dumps({"AP50": scores.ap50, "AP": scores.ap, "classes": classes}))

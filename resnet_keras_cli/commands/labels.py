@@ -8,7 +8,7 @@ import numpy as np
 
 import resnet_keras as rk
 from resnet_keras.inference import each_embedding, each_prediction
-from resnet_keras.tables import Table, printable
+from resnet_keras.utils.tables import Table, printable
 from resnet_keras_cli.commands.output import for_each, say
 from resnet_keras_cli.commands.targets import check_target, writing
 

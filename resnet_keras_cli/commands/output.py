@@ -6,10 +6,10 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from resnet_keras import devices
-from resnet_keras.errors import ImageError
-from resnet_keras.images import Source
-from resnet_keras.tables import printable
+from resnet_keras.utils import hardware
+from resnet_keras.utils.errors import ImageError
+from resnet_keras.utils.images import Source
+from resnet_keras.utils.tables import printable
 
 T = TypeVar("T")
 
@@ -29,5 +29,5 @@ def for_each(sources: list[Source], results: Iterable[T | ImageError], show: Cal
         else:
             show(str(sources[index]), result)
     if not status or len(sources) > 1:
-        say(f"Ran on {devices.describe()}")
+        say(f"Ran on {hardware.describe()}")
     return status

@@ -7,8 +7,9 @@ from typing import Any
 import keras
 
 import resnet_keras as rk
-from resnet_keras.checkpoints import Checkpoint, open_checkpoint, resolve
-from resnet_keras.survey import Survey
+from resnet_keras.graph.model_graph import ModelGraph
+from resnet_keras.weights.identify import WeightFile
+from resnet_keras.weights.opening import open_weights, resolve
 
 _POOLINGS = {"GlobalAveragePooling2D": "avg", "GlobalMaxPooling2D": "max"}
 
@@ -25,15 +26,15 @@ class Rebuilt:
 
     def interface(self) -> str:
         """What goes into the model and what comes out, in words."""
-        survey = Survey(self.model)
-        pixels, (_, height, width, _) = survey.fed_pixels(), self.model.input.shape
-        takes = "pixels in 0..255" if survey.first(rk.Preprocessing) else str(pixels or "what it was trained on")
+        graph = ModelGraph(self.model)
+        pixels, (_, height, width, _) = graph.fed_pixels(), self.model.input.shape
+        takes = "pixels in 0..255" if graph.preprocessing else str(pixels or "what it was trained on")
         if height:
             takes += f", at {height}x{width}"
         elif pixels:
             takes += ", at any size (it was evaluated at {}x{})".format(*pixels.sides)
         shapes = " and ".join(str(output.shape[1:]).replace("None", "any") for output in self.model.outputs)
-        return f"It takes {takes}, and gives {'class scores' if survey.top() else 'features'} of shape {shapes}."
+        return f"It takes {takes}, and gives {'class scores' if graph.top() else 'features'} of shape {shapes}."
 
 
 def rebuild(weights: str, depth: int | None, variant: str | None, *, for_other_runtimes: bool) -> Rebuilt:
@@ -43,9 +44,9 @@ def rebuild(weights: str, depth: int | None, variant: str | None, *, for_other_r
     library's model `for_other_runtimes`, which have no `preprocess_input` to call.
     """
     source = resolve(weights, variant, depth)
-    with open_checkpoint(source) as file:
-        has_graph, steps = bool(file.anatomy.places), file.anatomy.steps_before()
-        keeps_bare_input = has_graph and not steps and (file.writer == "resnet_keras" or not for_other_runtimes)
+    with open_weights(source) as file:
+        steps = file.graph.steps_before()
+        keeps_bare_input = file.has_graph and not steps and (file.is_ours or not for_other_runtimes)
         preprocess = file.pixels is not None and not keeps_bare_input
         arguments, left_out = _ending(file)
         if not preprocess:
@@ -55,18 +56,16 @@ def rebuild(weights: str, depth: int | None, variant: str | None, *, for_other_r
         model = rk.resnet(depth, source, variant, include_top=bool(file.top), input_shape=shape, **arguments)
 
         added = []
-        had_preprocessing = (
-            steps or "preprocessing" in file.contents.names or file.contents.notes.get("has_preprocessing")
-        )
+        had_preprocessing = steps or "preprocessing" in file.contents.names or file.facts.has_preprocessing
         if preprocess and not had_preprocessing:
             added.append(f"preprocessing ({file.pixels})")
         if file.top and not file.top.activation:
             added.append(f"a {model.layers[-1].activation.__name__}, since the file records no activation")
-        training_steps = [node.name for node in file.anatomy.nodes if node.only_trains]
+        training_steps = [node.name for node in file.graph.nodes if node.only_trains]
         return Rebuilt(model, file.path, arguments, file.is_detector, added, left_out, training_steps)
 
 
-def _ending(file: Checkpoint) -> tuple[dict[str, Any], list[str]]:
+def _ending(file: WeightFile) -> tuple[dict[str, Any], list[str]]:
     """The `outputs` and `pooling` that end a model as the file's ended, and the parts that they cannot bring back."""
     arguments: dict[str, Any] = {}
     outputs, left_out = file.contents.outputs, []
@@ -80,7 +79,7 @@ def _ending(file: Checkpoint) -> tuple[dict[str, Any], list[str]]:
     if file.top:
         return arguments, left_out
 
-    steps = file.anatomy.steps_after() if file.anatomy.places else []
+    steps = file.graph.steps_after() if file.has_graph else []
     poolings = {None if step.config.get("keepdims") else _POOLINGS.get(step.kind) for step in steps}
     if len(steps) == len(outputs) and len(poolings) == 1 and None not in poolings and not left_out:
         return arguments | {"pooling": poolings.pop()}, []

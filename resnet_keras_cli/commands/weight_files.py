@@ -3,17 +3,16 @@
 import json
 
 import resnet_keras as rk
-from resnet_keras.checkpoints import open_checkpoint, resolve
-from resnet_keras.loading.checks import opening_call
-from resnet_keras.loading.report import abridged
-from resnet_keras.tables import Table
+from resnet_keras.utils.tables import Table, abridged
+from resnet_keras.weights.checks import opening_call
+from resnet_keras.weights.opening import open_weights, resolve
 from resnet_keras_cli.commands.output import say
 from resnet_keras_cli.commands.rebuilding import Rebuilt, rebuild
 from resnet_keras_cli.commands.targets import writing
 
 
 def inspect(file: str, as_json: bool = False) -> None:
-    with open_checkpoint(resolve(file)) as found:
+    with open_weights(resolve(file)) as found:
         for name in found.backbone.values():
             found.contents.arrays(name)  # finds NaN and missing data
         top = f"{found.top.name}, of size {found.top.classes}" if found.top else None
@@ -26,7 +25,7 @@ def inspect(file: str, as_json: bool = False) -> None:
             "top": top or ("one that we cannot rebuild" if found.has_classifier else "none"),
             "other layers": abridged([] if found.top else found.others),
             "RoI sampling": found.sampling,
-            "foreign layer": found.foreign_layer,
+            "foreign layer": found.foreign_layer and found.foreign_layer.description,
         }
         facts = {key: value for key, value in facts.items() if value}
         call = opening_call(found)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from resnet_keras.detection import AnnotatedImage, Annotations, Detection, anchors, boxes, network, proposals, targets
 from resnet_keras.detection.evaluation import score
-from resnet_keras.frcnn import RoiPoolingConv
+from resnet_keras.network.roi import RoiPoolingConv
 from tests.helpers import assert_close
 
 

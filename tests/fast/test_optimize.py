@@ -9,7 +9,7 @@ from keras import layers
 import resnet_keras as rk
 from resnet_keras.fast.folded import FoldedConv
 from resnet_keras.fast.rewrite import rewrite
-from resnet_keras.variants import VARIANTS
+from resnet_keras.network.variants import VARIANTS
 from tests.helpers import TINY, TINY_BASIC, assert_close, by_hand, pixels, randomise, tiny
 from tests.test_frcnn import detector, inputs
 

@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import resnet_keras as rk
-from resnet_keras import devices, frcnn
+from resnet_keras import frcnn
 from resnet_keras.fast import exporting
 from resnet_keras.fast.folded import FrozenConv
-from resnet_keras.fast.frozen import Frozen
+from resnet_keras.fast.frozen import FrozenModel
 from resnet_keras.fast.predictor import GraphRunner
 from resnet_keras.fast.roi_head import Winograd, winograd_matrices
+from resnet_keras.utils import hardware
 from tests.helpers import TINY, assert_close, finish, pixels, randomise, start_python, tiny
 from tests.test_frcnn import detector, inputs
 
@@ -49,7 +50,7 @@ def test_the_roi_head_with_many_few_and_no_rois(variant, sampling, rewritten):
     model = randomise(detector(frcnn.Network(variant, TINY, sampling)))
     predict = rk.Predictor(model)
     assert any(isinstance(layer, Winograd) for layer in predict._frozen.model.layers) == (
-        rewritten and not devices.gpus()
+        rewritten and not hardware.gpus()
     )
     for x in (inputs(2, 20), inputs(1, 1, 150, 170)):
         assert_close(predict(x), model(x))
@@ -59,7 +60,7 @@ def test_the_roi_head_with_many_few_and_no_rois(variant, sampling, rewritten):
 def test_xla_is_for_the_first_few_shapes_that_repeat(monkeypatch):
     monkeypatch.setattr(GraphRunner, "MOST_COMPILED", 1)
     model = tiny()
-    run = GraphRunner(Frozen(model), xla=True)
+    run = GraphRunner(FrozenModel(model), xla=True)
     for height in (32, 33, 34, 34, 34, 35, 35, 35, 34):
         assert_close(run(pixels(height)), model(pixels(height)))
     assert run.compiled_shapes == {((2, 34, 64, 3),)}
@@ -97,16 +98,16 @@ def test_a_dropped_predictor_frees_its_weights():
 
 
 def test_a_precision_without_hardware_works_and_warns(monkeypatch):
-    monkeypatch.setattr(devices, "_cpu_info", dict)
-    monkeypatch.setattr(devices, "gpus", list)
+    monkeypatch.setattr(hardware, "_cpu_info", dict)
+    monkeypatch.setattr(hardware, "gpus", list)
     with pytest.warns(UserWarning, match="slower"):
         assert_close(rk.Predictor(tiny(), "bfloat16")(pixels()), tiny()(pixels()), 0.05)
 
 
 def test_an_unseen_card_is_pointed_out(monkeypatch):
-    monkeypatch.setattr(devices, "gpus", list)
-    monkeypatch.setattr(devices, "_has_nvidia_card", lambda: True)
-    assert "NVIDIA card is present" in devices.describe()
+    monkeypatch.setattr(hardware, "gpus", list)
+    monkeypatch.setattr(hardware, "_has_nvidia_card", lambda: True)
+    assert "NVIDIA card is present" in hardware.describe()
 
 
 def test_int8_on_other_sizes_than_it_was_calibrated_on():
@@ -147,7 +148,7 @@ def test_the_frcnn_parts_export(name, tmp_path):
 
 
 def test_an_export_that_differs_is_not_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(exporting, "Frozen", lambda model: Frozen(tiny(seed=1)))
+    monkeypatch.setattr(exporting, "FrozenModel", lambda model: FrozenModel(tiny(seed=1)))
     with pytest.raises(ValueError, match="was not kept"):
         rk.export(tiny(), tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())

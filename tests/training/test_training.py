@@ -122,7 +122,7 @@ def test_two_workers_match_one_device_and_only_the_chief_writes(undisturbed, fol
     with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
         cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (first, second)]}
     configs = [json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}}) for index in (0, 1)]
-    code = "from resnet_keras.training.devices import default_strategy\nstrategy = default_strategy()" + BOTH
+    code = "from resnet_keras.training.strategy import default_strategy\nstrategy = default_strategy()" + BOTH
     workers = [
         start_python(code, folder, tmp_path / str(index), TF_CONFIG=config, no_proxy="127.0.0.1")
         for index, config in enumerate(configs)

@@ -1,0 +1,102 @@
+"""Reading boxes in any of the usual formats, and checking them against their images."""
+
+import unicodedata
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from resnet_keras.detection.data import coco, table, voc
+from resnet_keras.detection.data.dataset import AnnotatedImage, Annotations
+from resnet_keras.detection.data.records import Record, Selection, choose_split
+from resnet_keras.utils.errors import AnnotationError, ImageError, NoSuchSplitError
+from resnet_keras.utils.files import PathLike, as_path
+from resnet_keras.utils.images import upright_size
+from resnet_keras.utils.read_ahead import read_ahead
+
+
+def read_annotations(path: PathLike, split: str | None = None) -> Annotations:
+    """Read a Pascal VOC folder or VOCdevkit, COCO JSON, CSV with a header, or keras-frcnn's lines.
+
+    Args:
+        path: the annotation file, or the folder that holds the data set.
+        split: None for `train` (else `trainval`) where the data has splits, and for everything where it has none.
+
+    Raises:
+        AnnotationError: a line cannot be read, or an image is missing or damaged. It names the file and the line.
+    """
+    selection = _select(as_path(path), split)
+    records = _merged(selection.records)
+    if not records:
+        raise AnnotationError(f"{path} names no images")
+    images: list[AnnotatedImage] = []
+    dropped = clipped = 0
+    spelling = _spellings(records)
+    for record, size in zip(records, read_ahead(upright_size, [r.path for r in records], 64), strict=True):
+        if isinstance(size, ImageError):
+            raise AnnotationError(f"{record.where}: cannot read {record.path}: {size}")
+        if record.size and all(record.size) and record.size != size:
+            raise AnnotationError(
+                f"{record.where}: it gives the image as {record.size[0]:g}x{record.size[1]:g}, but {record.path} is "
+                f"{size[0]}x{size[1]} when upright. Was it resized or rotated after labelling?"
+            )
+        boxes = [box for box in record.boxes if box.label.lower() != "bg"]  # keras-frcnn's mark for background
+        given = np.array([box.corners for box in boxes], np.float32).reshape(-1, 4)
+        corners = np.clip(given, 0, np.array(size * 2, np.float32))
+        kept = (corners[:, 2:] > corners[:, :2]).all(axis=1)
+        dropped += int((~kept).sum())
+        clipped += int((corners != given)[kept].any(axis=1).sum())
+        boxes = [box for box, keep in zip(boxes, np.ravel(kept), strict=True) if keep]
+        difficult, crowd = np.array([(box.difficult, box.crowd) for box in boxes], bool).reshape(-1, 2).T
+        images.append(
+            AnnotatedImage(record.path, size, corners[kept], [spelling[box.label] for box in boxes], difficult, crowd)
+        )
+
+    all_boxes = [image.boxes for image in images if len(image.boxes)]
+    if all_boxes and max(boxes.max() for boxes in all_boxes) <= 1.5:
+        raise AnnotationError(f"{path} gives its boxes as fractions of the image: give them in pixels")
+    if dropped >= 10 and dropped > sum(map(len, all_boxes)) / 4:
+        raise AnnotationError(f"{dropped} boxes in {path} have no area on their image: are they x1, y1, x2, y2?")
+    return Annotations(images, selection.split, dropped, clipped, selection.others or {})
+
+
+def _select(path: Path, split: str | None) -> Selection:
+    if path.is_file():
+        if path.suffix.lower() == ".xml":
+            raise AnnotationError(f"{path} describes one image: give the folder that holds Annotations")
+        if path.suffix.lower() != ".json":
+            return table.read(path, split)
+        if split:
+            raise NoSuchSplitError(f"{path} is a single COCO file, without splits: give its folder, or no split")
+        return Selection(coco.read(path))
+    if not path.is_dir():
+        raise AnnotationError(f"there is no file or folder {path}")
+    if path.name.lower() == "annotations" and voc.roots_in(path):
+        path = path.resolve().parent
+    if roots := voc.roots_in(path):
+        return voc.read(roots, split)
+    if files := coco.files_by_split(path):
+        split = choose_split(list(files), split, path)
+        return Selection(coco.read(files[split]), split)
+    raise AnnotationError(f"{path} is not laid out as Pascal VOC or COCO: give the annotation file itself")
+
+
+def _spellings(records: list[Record]) -> dict[str, str]:
+    """Names that differ in case or a final period are one class, spelt as it most often is. Letters stay apart."""
+    commonest: dict[str, str] = {}
+    spelling = {}
+    for label, _ in Counter(box.label for record in records for box in record.boxes).most_common():
+        key = unicodedata.normalize("NFKC", label).rstrip(".\0").casefold()
+        spelling[label] = commonest.setdefault(key, label) if len(key) > 1 else label
+    return spelling
+
+
+def _merged(records: list[Record]) -> list[Record]:
+    """One record per image: under two spellings of its path, each half's objects would be the other's background."""
+    by_path: dict[Path, Record] = {}
+    for record in records:
+        first = by_path.setdefault(record.path.resolve(), record)
+        if first is not record:
+            first.boxes += record.boxes
+            first.size = first.size or record.size
+    return list(by_path.values())

@@ -1,1 +1,0 @@
-"""A reader for each annotation format. They parse; `annotations` checks."""

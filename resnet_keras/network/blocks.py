@@ -1,0 +1,238 @@
+"""The parts of a ResNet, as functions on Keras tensors. Their defaults give the keras-frcnn network.
+
+The network is that of He et al., "Deep Residual Learning for Image Recognition": a stem, then four stages of residual
+blocks. Each block adds a branch of two or three convs to its own input.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from keras import layers
+
+from resnet_keras.network.base import Tensor
+from resnet_keras.network.card import Card
+from resnet_keras.network.facts import OUR_WRITER, Facts
+from resnet_keras.network.layer_names import block_label, position_of
+from resnet_keras.network.style import Size, Style, relu
+from resnet_keras.network.variants import DEPTHS
+from resnet_keras.utils.errors import one_of
+
+
+def conv_block(
+    input_tensor: Tensor,
+    kernel_size: Size,
+    filters: Sequence[int],
+    stage: int,
+    block: str,
+    strides: Size = (2, 2),
+    trainable: bool = True,
+    *,
+    variant: str = "keras-frcnn",
+    norm: str = "fixed",
+    dilation: int = 1,
+) -> Tensor:
+    """A residual block with a conv on its shortcut, so that it can change the width and the resolution.
+
+    Args:
+        input_tensor: a Keras tensor of (batch, height, width, channels).
+        kernel_size: that of the middle conv, usually 3.
+        filters: the widths of the convs: three for a bottleneck, or two for the block of depths 18 and 34.
+        stage: the stage's number, which goes into the layer names.
+        block: the block's letter, or b1, b2 and so on. Stage 3, block "a" gives `res3a_branch2a`.
+        strides: 2 halves the resolution, and 1 keeps it.
+        trainable: whether the block's weights learn.
+        variant: which library's ResNet to follow. It must be the one that the weights come from.
+        norm: "fixed" for `FixedBatchNormalization`, or "batch" for Keras's `BatchNormalization`.
+        dilation: 2 or 4, with `strides=1`, for the first block of a dilated stage.
+
+    Example:
+        >>> x = keras.Input((56, 56, 256))
+        >>> rk.conv_block(x, 3, [128, 128, 512], stage=3, block="a").shape
+        (None, 28, 28, 512)
+    """
+    label, style = _checked_label(filters, stage, block), Style(variant, norm, trainable)
+    branch = _bottleneck if len(filters) == 3 else _basic
+    # Up to the conv that would have had the stride, a dilated stage works on the cells of the stage before.
+    x = branch(input_tensor, kernel_size, filters, label, style, strides, max(dilation // 2, 1), dilation)
+    shortcut = style.conv_norm(input_tensor, f"{label}_branch1", filters[-1], 1, strides)
+    x = layers.Add(name=f"res{label}")([x, shortcut])
+    return relu(x, f"res{label}")
+
+
+def identity_block(
+    input_tensor: Tensor,
+    kernel_size: Size,
+    filters: Sequence[int],
+    stage: int,
+    block: str,
+    trainable: bool = True,
+    *,
+    variant: str = "keras-frcnn",
+    norm: str = "fixed",
+    dilation: int = 1,
+) -> Tensor:
+    """A residual block whose shortcut is its input, so that its output has the same shape.
+
+    Args:
+        input_tensor: a Keras tensor of (batch, height, width, channels), with as many channels as the last conv.
+        kernel_size: that of the middle conv, usually 3.
+        filters: the widths of the convs: three for a bottleneck, or two for the block of depths 18 and 34.
+        stage: the stage's number, which goes into the layer names.
+        block: the block's letter, or b1, b2 and so on. Stage 3, block "b" gives `res3b_branch2a`.
+        trainable: whether the block's weights learn.
+        variant: which library's ResNet to follow. It must be the one that the weights come from.
+        norm: "fixed" for `FixedBatchNormalization`, or "batch" for Keras's `BatchNormalization`.
+        dilation: that of the 3x3 convs.
+
+    Example:
+        >>> x = keras.Input((28, 28, 512))
+        >>> rk.identity_block(x, 3, [128, 128, 512], stage=3, block="b").shape
+        (None, 28, 28, 512)
+    """
+    label, style = _checked_label(filters, stage, block), Style(variant, norm, trainable)
+    if input_tensor.shape[-1] != filters[-1]:
+        raise ValueError(
+            f"identity_block {label} adds its input ({input_tensor.shape[-1]} channels) to its output "
+            f"({filters[-1]}): use conv_block to change the width"
+        )
+    branch = _bottleneck if len(filters) == 3 else _basic
+    x = branch(input_tensor, kernel_size, filters, label, style, 1, dilation, dilation)
+    x = layers.Add(name=f"res{label}")([x, input_tensor])
+    return relu(x, f"res{label}")
+
+
+def _bottleneck(
+    x: Tensor,
+    kernel_size: Size,
+    filters: Sequence[int],
+    label: str,
+    style: Style,
+    strides: Size,
+    dilation_before: int,
+    dilation_after: int,
+) -> Tensor:
+    """The branch of depths 50 and up: a 1x1 conv narrows, a 3x3 conv looks around, and a 1x1 conv widens again."""
+    strides_1x1: Size
+    strides_3x3: Size
+    if style.traits.stride_on == "1x1":  # as in the paper
+        strides_1x1, strides_3x3, dilation = strides, 1, dilation_after
+    else:  # as in torchvision
+        strides_1x1, strides_3x3, dilation = 1, strides, dilation_before
+
+    x = style.conv_norm(x, f"{label}_branch2a", filters[0], 1, strides_1x1)
+    x = relu(x, f"res{label}_branch2a")
+    x = style.conv_norm(x, f"{label}_branch2b", filters[1], kernel_size, strides_3x3, dilation)
+    x = relu(x, f"res{label}_branch2b")
+    return style.conv_norm(x, f"{label}_branch2c", filters[2], 1, ends_branch=True)
+
+
+def _basic(
+    x: Tensor,
+    kernel_size: Size,
+    filters: Sequence[int],
+    label: str,
+    style: Style,
+    strides: Size,
+    dilation_before: int,
+    dilation_after: int,
+) -> Tensor:
+    """The branch of depths 18 and 34: two 3x3 convs."""
+    x = style.conv_norm(x, f"{label}_branch2a", filters[0], kernel_size, strides, dilation_before)
+    x = relu(x, f"res{label}_branch2a")
+    return style.conv_norm(x, f"{label}_branch2b", filters[1], kernel_size, 1, dilation_after, ends_branch=True)
+
+
+def _checked_label(filters: Sequence[int], stage: int, block: str) -> str:
+    """The block's part of its layers' names, such as "3a"."""
+    if len(filters) not in (2, 3):
+        raise ValueError(f"filters must hold three widths (a bottleneck) or two (depths 18 and 34), not {filters}")
+    # The loader could not find a block of the usual stages under any other kind of name.
+    if str(stage) in ("2", "3", "4", "5") and not position_of(f"res{stage}{block}_branch1"):
+        raise ValueError(f"block must be a letter, or b1, b2 and so on, not {block!r}")
+    return f"{stage}{block}"
+
+
+def stage(
+    input_tensor: Tensor,
+    number: int,
+    depth: int = 50,
+    trainable: bool = True,
+    *,
+    variant: str = "keras-frcnn",
+    norm: str = "fixed",
+    strides: int | None = None,
+    dilation: int = 1,
+) -> Tensor:
+    """All the blocks of one stage: a `conv_block` that changes the shape, then identity blocks.
+
+    Args:
+        input_tensor: the output of the stem, or of the stage before.
+        number: 2, 3, 4 or 5.
+        depth: 18, 34, 50, 101 or 152, which decides the kind and the number of blocks.
+        trainable: whether the stage's weights learn.
+        variant: which library's ResNet to follow. It must be the one that the weights come from.
+        norm: "fixed" for `FixedBatchNormalization`, or "batch" for Keras's `BatchNormalization`.
+        strides: those of the first block. None: 2, except in stage 2 and in a dilated stage.
+        dilation: 2 to keep the input's resolution, or 4 after a stage that did so.
+
+    Example:
+        >>> x = rk.stem(keras.Input((224, 224, 3)), variant="torchvision")
+        >>> rk.stage(x, 2, depth=50, variant="torchvision").shape
+        (None, 56, 56, 256)
+    """
+    one_of("stage", number, (2, 3, 4, 5))
+    layout = DEPTHS[one_of("depth", depth, DEPTHS)]
+    filters, count = layout.filters(number), layout.blocks[number - 2]
+    if strides is None:
+        strides = 1 if number == 2 or dilation > 1 else 2
+    shared: dict[str, Any] = {"trainable": trainable, "variant": variant, "norm": norm, "dilation": dilation}
+
+    if strides == 1 and input_tensor.shape[-1] == filters[-1]:  # So it is in stage 2 of depths 18 and 34.
+        x = identity_block(input_tensor, 3, filters, number, "a", **shared)
+    else:
+        x = conv_block(input_tensor, 3, filters, number, "a", strides, **shared)
+    for index in range(1, count):
+        x = identity_block(x, 3, filters, number, block_label(index, count), **shared)
+    return x
+
+
+def stem(
+    input_tensor: Tensor,
+    trainable: bool = True,
+    *,
+    variant: str = "keras-frcnn",
+    norm: str = "fixed",
+    filters: int = 64,
+) -> Tensor:
+    """Stage 1: a 7x7 conv, batch normalisation, ReLU and a max pool. Each side shrinks to a quarter.
+
+    Args:
+        input_tensor: normalised images, as (batch, height, width, channels). See `Preprocessing`.
+        trainable: whether the stem's weights learn.
+        variant: which library's ResNet to follow. It must be the one that the weights come from.
+        norm: "fixed" for `FixedBatchNormalization`, or "batch" for Keras's `BatchNormalization`.
+        filters: the width of the conv.
+    """
+    return stem_with_facts(input_tensor, Style(variant, norm, trainable), filters, Facts())
+
+
+def stem_with_facts(x: Tensor, style: Style, filters: int, facts: Facts) -> Tensor:
+    """The stem, for a caller that knows more than the variant to write on its card."""
+    x = Card(replace(facts, writer=OUR_WRITER, variant=style.variant))(x)
+
+    if style.traits.stem_conv == "same":
+        x = style.conv(x, "conv1", filters, 7, strides=2, padding="same")
+    else:
+        x = layers.ZeroPadding2D(3, name="conv1_pad")(x)
+        x = style.conv(x, "conv1", filters, 7, strides=2, padding="valid")
+    x = style.normalize(x, "bn_conv1", input_spread=facts.pixels.spread if facts.pixels else 1)
+    x = relu(x, "conv1")
+
+    # After a ReLU nothing is negative, so padding with zeros never changes a maximum.
+    if style.traits.stem_pool == "pad 1":
+        x = layers.ZeroPadding2D(((1, 1), (1, 1)), name="pool1_pad")(x)
+    elif style.traits.stem_pool == "ceil":
+        x = layers.ZeroPadding2D(((0, 1), (0, 1)), name="pool1_pad")(x)
+    padding = "same" if style.traits.stem_pool == "same" else "valid"
+    return layers.MaxPooling2D(3, strides=2, padding=padding, name="pool1")(x)

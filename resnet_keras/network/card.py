@@ -1,0 +1,77 @@
+"""Layers that carry facts about the weights into every kind of file that Keras saves."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import keras
+import numpy as np
+
+from resnet_keras.network.base import Tensor, avoid_xla, serializable
+from resnet_keras.network.dilation import Spacing, output_stride_of
+from resnet_keras.network.facts import IRREGULAR, Facts
+from resnet_keras.network.layer_names import position_of
+from resnet_keras.utils.keras_internals import operations_after
+
+
+class FactsLayer(keras.layers.Layer):
+    """A weightless layer that stores its facts in `.weights.h5` files, which have no config to hold them."""
+
+    def facts_to_store(self) -> Facts:
+        """What this layer knows at the moment of saving."""
+        raise NotImplementedError
+
+    def adopt(self, facts: Facts) -> None:
+        """Take over what concerns this layer from the facts that came with newly loaded weights."""
+
+    def save_own_variables(self, store: Any) -> None:
+        text = json.dumps(self.facts_to_store().to_json())
+        store["note"] = np.frombuffer(text.encode(), np.uint8)
+
+    def load_own_variables(self, store: Any) -> None:
+        if "note" in list(store.keys()):
+            text = np.asarray(store["note"]).tobytes()
+            self.adopt(Facts.from_json(json.loads(text)))
+
+
+@serializable
+class Card(FactsLayer):
+    """The label on a ResNet: an identity at the start of the stem that holds its variant, pixels and class names."""
+
+    def __init__(self, facts: Facts, **kwargs: Any) -> None:
+        super().__init__(**{"name": "card", **kwargs, "autocast": False})
+        self.facts = facts
+        if facts.frcnn:
+            avoid_xla(self)
+
+    def adopt(self, facts: Facts) -> None:
+        labels = (self.facts.labels or {}) | (facts.labels or {})
+        # A keras-frcnn script feeds the same pixels whichever weights it loads, so its card keeps the ones it has.
+        pixels = self.facts.pixels if self.facts.frcnn else facts.pixels
+        self.facts = replace(self.facts, labels=labels, pixels=pixels)
+
+    def facts_to_store(self) -> Facts:
+        """The card's own facts, and those that only the graph behind it can tell."""
+        convs, roi_step = {}, 1
+        for layer in operations_after(self):
+            if isinstance(layer, keras.layers.Conv2D) and (position := position_of(layer.name)):
+                convs[position] = Spacing(layer.strides[0], layer.dilation_rate[0])
+            elif type(layer).__name__ == "RoiPoolingConv":
+                roi_step = layer.step
+        height, width = self.input.shape[1:3]
+        input_size = (height, width) if height and width else None
+        return replace(self.facts, input_size=input_size, output_stride=output_stride_of(convs, roi_step) or IRREGULAR)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return inputs
+
+    def compute_output_spec(self, inputs: Tensor) -> Tensor:
+        return keras.KerasTensor(inputs.shape, inputs.dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"note": self.facts.to_json()}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Card":
+        settings = dict(config)
+        return cls(Facts.from_json(settings.pop("note")), **settings)

@@ -1,0 +1,47 @@
+"""What has to be known about a set of weights, but cannot be read off the arrays."""
+
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
+
+from resnet_keras.network.variants import Traits
+from resnet_keras.utils.pixels import Pixels
+
+OUR_WRITER = "resnet_keras"
+IRREGULAR = "other"  # the output stride of a network whose strides and dilation fit no output stride
+
+
+@dataclass(frozen=True)
+class Facts:
+    """None stands for "not recorded". The field names are keys in stored files, so they must not change."""
+
+    writer: str | None = None  # the library that built the network
+    variant: str | None = None
+    traits: Traits | None = None  # Only our own h5 has these.
+    pixels: Pixels | None = None
+    has_preprocessing: bool | None = None  # whether the model normalised its input itself
+    channels: int | None = None  # of the model's input
+    input_size: tuple[int, int] | None = None
+    output_stride: int | str | None = None
+    top: tuple[str, str] | None = None  # the name and activation of the final dense layer
+    labels: dict[str, list[str] | None] | None = None  # class names, by the name of the dense layer that has them
+    label_names: list[str] | None = None  # class names from a config file, which does not name the layer
+    sampling: str | None = None  # of the RoI pooling layer
+    frcnn: bool | None = None  # whether `frcnn.nn_base` built the network
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Facts":
+        """Read what `to_json` gave."""
+        values = {field.name: stored.get(field.name) for field in fields(cls)}
+        for name, record in (("traits", Traits), ("pixels", Pixels)):
+            values[name] = record(**stored[name]) if stored.get(name) else None
+        for name in ("input_size", "top"):
+            values[name] = tuple(stored[name]) if stored.get(name) else None
+        return cls(**values)
+
+    def to_json(self) -> dict[str, Any]:
+        """The recorded facts, as plain values."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+    def updated(self, newer: "Facts") -> "Facts":
+        """These facts, with whatever `newer` records in their place."""
+        return replace(self, **{name: value for name, value in vars(newer).items() if value is not None})

@@ -1,0 +1,79 @@
+"""Every use of Keras's private API. `tests/test_keras_internals.py` tells which one a new Keras has changed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras.layers import Layer
+
+# Keras's record of one call of a layer. It has `operation`, `input_tensors`, `outputs` and `arguments`.
+Call = Any
+
+
+def all_layers(container: Layer) -> list[Layer]:
+    """The layers inside a layer or model, at any depth."""
+    return container._flatten_layers(include_self=False)
+
+
+def child_layers(container: Layer) -> list[Layer]:
+    """The layers directly inside a layer or model. Unlike `Sequential.layers`, these include the input layer."""
+    return container._flatten_layers(include_self=False, recursive=False)
+
+
+def graph_of_sequential(model: keras.Sequential) -> keras.Model | None:
+    """The functional model that a sequential one runs, once it is built."""
+    return model._functional
+
+
+def calls_in_order(graph: keras.Model) -> Iterator[Call]:
+    """The calls in a functional model, each after those whose outputs it reads."""
+    for _, calls in sorted(graph._nodes_by_depth.items(), reverse=True):
+        yield from (call for call in calls if call.operation and not call.is_input)
+
+
+def repeat_call(call: Call, operation: Callable[..., Any], tensors: Sequence[Any], **overrides: Any) -> list[Any]:
+    """Run `operation` with the arguments of `call`, but on other tensors. The outputs come as a flat list."""
+    replacements = {id(old): new for old, new in zip(call.input_tensors, tensors, strict=True)}
+    args, kwargs = call.arguments.fill_in(replacements)
+    return keras.tree.flatten(operation(*args, **{**kwargs, **overrides}))
+
+
+def producer_of(tensor: keras.KerasTensor) -> keras.Operation:
+    """The layer or operation that gave a symbolic tensor."""
+    return tensor._keras_history.operation
+
+
+def operations_after(layer: Layer) -> list[keras.Operation]:
+    """All that has been built on a layer's output, in whichever model."""
+    found = [layer]
+    for operation in found:
+        readers = dict.fromkeys(call.operation for call in operation._outbound_nodes)
+        found += [reader for reader in readers if reader not in found]
+    return found[1:]
+
+
+def takes_training_argument(operation: keras.Operation) -> bool:
+    """Whether a layer behaves as `training=` tells it."""
+    return getattr(operation, "_call_has_training_arg", False)
+
+
+def set_value(variable: keras.Variable, value: np.ndarray) -> None:
+    """Assign to a variable, even one that a `keras.StatelessScope` has not allocated yet.
+
+    Such a variable starts at this value when the scope ends. That saves drawing random numbers only to replace them,
+    which would take longer than reading the weights.
+    """
+    if variable._value is None:
+        variable._initializer = lambda *_, **__: value
+    else:
+        variable.assign(value)
+
+
+def is_tracing_plain_keras_step() -> bool:
+    """Whether TensorFlow is tracing the step of `fit`, `evaluate` or `predict`, and XLA will not compile it."""
+    import tensorflow as tf
+    from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext as is_compiled_by_xla
+
+    graph = tf.compat.v1.get_default_graph()
+    return getattr(graph, "name", "").startswith("one_step_on_data") and not is_compiled_by_xla(graph)

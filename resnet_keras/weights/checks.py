@@ -1,0 +1,75 @@
+"""Whether a file's network is the model's."""
+
+from collections.abc import Iterable
+
+from resnet_keras.graph.model_graph import ModelGraph
+from resnet_keras.network.layer_names import Position, block_counts, depth_of
+from resnet_keras.network.roi import SAMPLINGS
+from resnet_keras.utils.errors import WeightsError
+from resnet_keras.weights.identify import WeightFile
+
+_ANYWAY = "Pass force=True to load it anyway."
+
+
+def check_graph(graph: ModelGraph, file: WeightFile) -> None:
+    """Raise a WeightsError if the file has another depth or variant, or a layer that the model lacks."""
+    _check_depth(graph, file)
+    _check_variant(graph, file)
+    foreign = file.foreign_layer
+    if foreign and foreign.name not in [node.name for node in graph.nodes]:
+        raise WeightsError(f"its backbone has a layer that the model's has not: {foreign.description}. {_ANYWAY}")
+
+
+def _check_depth(graph: ModelGraph, file: WeightFile) -> None:
+    ours, theirs = block_counts(graph.positions), block_counts(file.backbone)
+    if missing := [stage for stage in ours if stage not in theirs]:
+        raise WeightsError(f"the model has stage {missing[0]}, and the file has not. {_ANYWAY}")
+    their_convs, our_convs = _convs_in_a_block(file.backbone), _convs_in_a_block(graph.positions)
+    differences = [f"stage {s} has {theirs[s]} blocks, against {ours[s]}" for s in ours if ours[s] != theirs[s]]
+    if max(ours) > 1 and their_convs != our_convs:
+        differences.insert(0, f"blocks of {their_convs} convs, against {our_convs}")
+    if differences:
+        raise WeightsError(
+            f"it has depth {file.depth or 'unknown'} and the model {depth_of(graph.positions) or 'another'} "
+            f"({differences[0]}). {opening_call(file)} builds the right network. {_ANYWAY}"
+        )
+
+
+def _convs_in_a_block(positions: Iterable[Position]) -> int:
+    return max(position.unit for position in positions)
+
+
+def _check_variant(graph: ModelGraph, file: WeightFile) -> None:
+    traits = graph.traits()
+    # Where the file may be one of several variants, the model's graph decides among them.
+    differences = min((possible.differences(traits) for possible in file.possible_traits), key=len)
+    if not differences:
+        return
+    theirs = " or ".join(map(repr, file.variants)) or "unknown"
+    ours = next(map(repr, traits.variants()), "another")
+    details = "; ".join(f"{name.replace('_', ' ')}: {a}, against {b}" for name, (a, b) in differences.items())
+    remedy = f"Use {opening_call(file)}, or build the blocks with variant={theirs}. " if file.variants else ""
+    raise WeightsError(f"it is variant {theirs} and the model is {ours} ({details}). {remedy}{_ANYWAY}")
+
+
+def check_sampling(graph: ModelGraph, file: WeightFile) -> None:
+    """Raise a WeightsError if the file's RoI head is known to have sampled other points than the model's does."""
+    roi_pool = graph.of_kind("RoiPoolingConv")
+    ours, theirs = roi_pool and roi_pool.config.get("sampling"), file.sampling
+    if ours and theirs and ours != theirs:
+        remedy = f"Build the classifier with sampling={theirs!r}" if theirs in SAMPLINGS else "Pass new_head=True"
+        raise WeightsError(f"its head was trained on RoIs sampled as {theirs!r}, not {ours!r}. {remedy}. {_ANYWAY}")
+
+
+def opening_call(file: WeightFile) -> str:
+    """The line of Python that builds the file's network."""
+    arguments = [f"weights={file.source!r}"]
+    if len(file.variants) > 1:
+        arguments.append(f"variant={file.variants[0]!r}")
+    if (last := max(file.backbone).stage) < 5:
+        arguments.append(f"outputs='C{last}'")
+    elif file.has_classifier and not file.top:
+        arguments.append("include_top=False")
+    if file.pixels is None:
+        arguments.append("include_preprocessing=False")
+    return f"rk.resnet({', '.join(arguments)})"

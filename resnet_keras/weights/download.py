@@ -1,0 +1,95 @@
+"""Finding a preset's file: by hand in our folder, in a cache, or from its publisher."""
+
+import os
+import re
+import shutil
+import urllib.request
+from pathlib import Path
+
+from tqdm import tqdm
+
+from resnet_keras.utils.errors import WeightsError
+from resnet_keras.utils.files import as_path, atomic, file_digest
+from resnet_keras.weights.presets import PRESETS, Preset
+
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+
+
+def keras_home() -> Path:
+    return as_path(os.environ.get("KERAS_HOME", "~/.keras"))
+
+
+def cache_folder() -> Path:
+    """Apart from Keras's `models`, where other files go by the same names."""
+    return keras_home() / "resnet_keras"
+
+
+def fetch(name: str) -> Path:
+    preset = PRESETS[name]
+    url = preset.url or f"https://huggingface.co/timm/{name}/resolve/{preset.revision}/model.safetensors"
+    ours = cache_folder() / (name + Path(url).suffix)
+    if ours.is_file():
+        return _verified(ours, preset.digest or _announced_digest(name, url))
+    from_keras = keras_home() / "models" / Path(url).name
+    if preset.url and from_keras.is_file() and _has_digest(from_keras, preset.digest):
+        return from_keras
+    try:
+        return _download(url, ours, preset) if preset.url else _from_hub(name, preset, url)
+    except WeightsError:
+        raise
+    except Exception as error:  # the HTTP clients share no base class
+        cause = str(error).partition("\n")[0]
+        raise WeightsError(f"the download failed ({cause}). Fetch {url} yourself and save it as {ours}") from error
+
+
+def _has_digest(path: Path, digest: str | None) -> bool:
+    return file_digest(path, "md5" if len(digest or "") == 32 else "sha256") == digest
+
+
+def _verified(path: Path, digest: str) -> Path:
+    if not _has_digest(path, digest):
+        raise WeightsError(f"{path.resolve()} does not have the published hash {digest}: delete it and try again")
+    return path
+
+
+def _download(url: str, path: Path, preset: Preset) -> Path:
+    with atomic(path) as scratch, urllib.request.urlopen(url, timeout=60) as response:
+        with (
+            tqdm.wrapattr(response, "read", total=response.length, desc=path.name) as source,
+            scratch.open("wb") as file,
+        ):
+            shutil.copyfileobj(source, file)
+        if not _has_digest(scratch, preset.digest):
+            raise OSError(f"the file does not have the published hash {preset.digest}")
+    return path
+
+
+def _from_hub(name: str, preset: Preset, url: str) -> Path:
+    import huggingface_hub as hub  # slow to import
+
+    repository, file = f"timm/{name}", "model.safetensors"
+    cached = hub.try_to_load_from_cache(repository, file, revision=preset.revision)
+    path = Path(cached if isinstance(cached, str) else hub.hf_hub_download(repository, file, revision=preset.revision))
+    # A snapshot links to a blob that is named by its SHA-256. That blob may in turn link to a file that is named by
+    # another kind of hash, so only the first link is followed.
+    blob = path.readlink().name if path.is_symlink() else ""
+    return _verified(path, preset.digest or (blob if _SHA256.fullmatch(blob) else _announced_digest(name, url)))
+
+
+def _announced_digest(name: str, url: str) -> str:
+    """The SHA-256 that the hub gives for a preset that is not pinned. It is asked for once, and then kept."""
+    import huggingface_hub as hub
+
+    record = cache_folder() / f"{name}.sha256"
+    if record.is_file() and (kept := _SHA256.search(record.read_text().lower())):
+        return kept[0]
+    try:
+        digest = str(hub.get_hf_file_metadata(url).etag)
+    except Exception as error:  # the HTTP clients share no base class
+        page = url.replace("/resolve/", "/blob/")
+        raise WeightsError(
+            f"its hash cannot be checked without a connection: save the SHA-256 that {page} shows as {record}"
+        ) from error
+    with atomic(record) as scratch:
+        scratch.write_text(digest)
+    return digest

@@ -1,0 +1,56 @@
+"""From what a user passes as `weights` to an open `WeightFile`."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from resnet_keras.network.facts import Facts
+from resnet_keras.network.layer_names import naming_of
+from resnet_keras.utils.errors import WeightsError, WeightsNotFoundError
+from resnet_keras.utils.files import PathLike, as_path
+from resnet_keras.weights import download
+from resnet_keras.weights.formats import containers, sidecar
+from resnet_keras.weights.formats.contents import reading
+from resnet_keras.weights.identify import WeightFile
+from resnet_keras.weights.presets import PRESETS, best_preset
+
+_NAMES_IN_A_FOLDER = ("model.safetensors", "model.weights.h5", "pytorch_model.bin")
+
+
+def resolve(source: PathLike, variant: str | None = None, depth: int | None = None) -> PathLike:
+    """The preset that "imagenet" stands for at this variant and depth. Any other source is returned as it is."""
+    return best_preset(variant or "torchvision", depth or 50) if source == "imagenet" else source
+
+
+@contextmanager
+def open_weights(source: PathLike) -> Iterator[WeightFile]:
+    """Open a preset or a path. A WeightsError that is raised inside the block gets the source in front of it."""
+    with ExitStack() as open_files:
+        try:
+            yield _open(source, open_files)
+        except WeightsError as error:
+            if str(error).startswith(f"{source}: "):
+                raise
+            raise type(error)(f"{source}: {error}") from error.__cause__
+
+
+def _open(source: PathLike, open_files: ExitStack) -> WeightFile:
+    preset = PRESETS.get(source) if isinstance(source, str) else None
+    path = download.fetch(str(source)) if preset else _find(as_path(source))
+    with reading():
+        contents = containers.read(path, open_files)
+        naming = naming_of(contents.layers)
+        if preset:
+            contents.record(Facts(variant=preset.variant, pixels=preset.pixels))
+        else:
+            contents.record(sidecar.facts_beside(path, naming))
+        return WeightFile(str(source), path, contents, naming)
+
+
+def _find(path: Path) -> Path:
+    for candidate in (path, *(path / name for name in _NAMES_IN_A_FOLDER)):
+        if candidate.is_file():
+            return candidate
+    if path.is_dir():
+        raise WeightsError(f"it is a folder with none of {', '.join(_NAMES_IN_A_FOLDER)}")
+    raise WeightsNotFoundError(f"there is no such file or preset (presets: imagenet, {', '.join(PRESETS)})")

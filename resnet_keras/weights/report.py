@@ -1,0 +1,40 @@
+"""What `load_weights` did."""
+
+from dataclasses import dataclass, field
+
+from resnet_keras.utils.tables import Table, abridged
+
+
+@dataclass(repr=False)
+class LoadReport:
+    """What `load_weights` did. It shows as a table.
+
+    Attributes:
+        source: the preset or path that was read.
+        loaded: the model's layers that were filled.
+        adapted: the model's layers whose weights or settings were changed to fit, and how.
+        left: the model's weighted layers that are as they were.
+        unused: the file's layers that went nowhere.
+        pixels: what the stem must be fed, where the model has no `Preprocessing` layer to see to it.
+    """
+
+    source: str
+    loaded: list[str] = field(default_factory=list)
+    adapted: dict[str, str] = field(default_factory=dict)
+    left: list[str] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)
+    pixels: str | None = None
+
+    def _table(self) -> Table:
+        adapted = [f"{name} ({how})" for name, how in self.adapted.items()]
+        groups = {"loaded": self.loaded, "adapted": adapted, "left as it was": self.left, "unused": self.unused}
+        rows: list[tuple[object, ...]] = [(what, len(names), abridged(names)) for what, names in groups.items()]
+        if self.pixels:
+            rows.append(("needs pixels", "", self.pixels))
+        return Table(rows, title=f"Weights from {self.source}")
+
+    def __repr__(self) -> str:
+        return repr(self._table())
+
+    def _repr_html_(self) -> str:
+        return self._table()._repr_html_()

@@ -1,0 +1,88 @@
+"""Writing our h5: the classic layout, which Keras loads by name, plus what it takes to rebuild the model."""
+
+import json
+from dataclasses import asdict
+
+import h5py
+import keras
+import numpy as np
+
+from resnet_keras.graph.model_graph import ModelGraph
+from resnet_keras.network.facts import IRREGULAR, OUR_WRITER, Facts
+from resnet_keras.network.layer_names import block_counts, name_of
+from resnet_keras.utils.files import PathLike, atomic
+from resnet_keras.weights.formats.classic_h5 import FORMAT_VERSION
+
+
+def save_weights(model: keras.Model, path: PathLike) -> None:
+    """Write every weight of a model, heads included, to an h5 file that appears whole or not at all.
+
+    Args:
+        model: any model that holds one ResNet.
+        path: where to write. A file that is there already is replaced.
+
+    Example:
+        >>> rk.save_weights(rk.ResNet18(classes=["cat", "dog"]), "pets.h5")
+        >>> rk.resnet(weights="pets.h5").output.shape
+        (None, 2)
+    """
+    if str(path).endswith((".keras", ".weights.h5")):
+        raise ValueError(f"Keras expects another layout in a file named {path}: use a plain .h5 name, or model.save")
+    graph = ModelGraph(model)
+    graph.require_one_resnet()
+    weights_by_layer = _weights_by_layer(graph)
+    with atomic(path) as scratch, h5py.File(scratch, "w") as file:
+        file.attrs.update(_attributes(graph), layer_names=list(weights_by_layer))
+        for name, weights in weights_by_layer.items():
+            _write_layer(file.create_group(name), name, weights)
+
+
+def _weights_by_layer(graph: ModelGraph) -> dict[str, list[keras.Variable]]:
+    """Each layer's weights, with the backbone under Caffe's names whichever library built it."""
+    counts = block_counts(graph.positions)
+    by_layer = {}
+    for node, layer in graph.layers.items():
+        position = graph.position(node)
+        is_renamed = position and graph.naming != "caffe"
+        name = name_of(position, count=counts[position.stage]) if position and is_renamed else node.name
+        if layer.weights:
+            by_layer[name] = layer.weights
+    saved = {id(weight) for weights in by_layer.values() for weight in weights}
+    if lost := [weight.path for weight in graph.model.weights if id(weight) not in saved]:
+        raise ValueError(f"{lost[0]} cannot be saved by name: every weight must be in a layer with a name of its own")
+    return by_layer
+
+
+def _write_layer(group: h5py.Group, layer_name: str, weights: list[keras.Variable]) -> None:
+    names = [weight.name for weight in weights]
+    if len(set(names)) < len(names):  # A custom layer may hold several kernels.
+        names = [f"{name}_{index}" for index, name in enumerate(names)]
+    paths = [f"{layer_name}/{name}:0" for name in names]
+    group.attrs["weight_names"] = paths
+    for path, weight in zip(paths, weights, strict=True):
+        value = weight.numpy()
+        group[path] = value.astype(np.float32) if weight.dtype == "bfloat16" else value  # HDF5 has no bfloat16.
+
+
+def _attributes(graph: ModelGraph) -> dict[str, object]:
+    traits, pixels, top = graph.traits(), graph.fed_pixels(), graph.top()
+    roi_pool = graph.of_kind("RoiPoolingConv")
+    network = Facts(
+        writer=OUR_WRITER,
+        traits=traits,
+        top=top,
+        sampling=roi_pool.config.get("sampling") if roi_pool else None,
+        channels=graph.card.facts.channels if graph.card else None,
+        output_stride=graph.output_stride() or IRREGULAR,
+        has_preprocessing=bool(graph.steps_before()),
+        input_size=graph.input_size(),
+    )
+    return {
+        "backend": "tensorflow",
+        "keras_version": keras.__version__,
+        "resnet_keras_format": FORMAT_VERSION,
+        "variant": " or ".join(traits.variants()),
+        "preprocessing": json.dumps(asdict(pixels) if pixels else None),
+        "labels": json.dumps({top[0]: graph.labels()} if top else {}),
+        "network": json.dumps(network.to_json()),
+    }

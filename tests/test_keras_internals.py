@@ -1,0 +1,80 @@
+"""Each private part of Keras that we use. If one of these fails, mend that function in utils/keras_internals.py."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers
+
+from resnet_keras.utils import keras_internals
+
+
+@pytest.fixture
+def model():
+    x = keras.Input((2,), name="input")
+    inner = keras.Sequential([keras.Input((2,), name="inner_input"), layers.Dense(2, name="dense")], name="inner")
+    return keras.Model(x, layers.Dropout(0.5, name="dropout")(inner(x), training=True))
+
+
+def names(operations):
+    return [operation.name for operation in operations]
+
+
+def test_all_layers_and_child_layers(model):
+    assert names(keras_internals.child_layers(model)) == ["input", "inner", "dropout"]
+    assert set(names(keras_internals.all_layers(model))) == {"input", "inner", "inner_input", "dense", "dropout"}
+
+
+def test_graph_of_sequential(model):
+    assert names(keras_internals.graph_of_sequential(model.get_layer("inner")).layers) == ["inner_input", "dense"]
+    assert keras_internals.graph_of_sequential(keras.Sequential([layers.Dense(1)])) is None
+
+
+def test_calls_in_order(model):
+    first, second = keras_internals.calls_in_order(model)
+    assert names([first.operation, second.operation]) == ["inner", "dropout"]
+    assert second.input_tensors[0] is first.outputs[0]
+    assert (len(second.arguments.args), second.arguments.kwargs) == (1, {"training": True})
+
+
+def test_repeat_call(model):
+    _, call = keras_internals.calls_in_order(model)
+    assert keras_internals.repeat_call(call, lambda x, training: (x, training), [7]) == [7, True]
+    assert keras_internals.repeat_call(call, lambda x, training: (x, training), [7], training=False) == [7, False]
+
+
+def test_producer_of(model):
+    assert keras_internals.producer_of(model.outputs[0]).name == "dropout"
+
+
+def test_operations_after(model):
+    assert names(keras_internals.operations_after(model.get_layer("input"))) == ["inner", "dropout"]
+
+
+def test_takes_training_argument():
+    assert keras_internals.takes_training_argument(layers.Dropout(0.5))
+    assert not keras_internals.takes_training_argument(layers.Flatten())
+
+
+def test_set_value_replaces_the_random_start():
+    with keras.StatelessScope():
+        variable = keras.Variable(lambda *_, **__: pytest.fail("the initialiser ran"), shape=(2,), dtype="float32")
+        keras_internals.set_value(variable, np.float32([1, 2]))
+    assert variable.numpy().tolist() == [1, 2]
+    keras_internals.set_value(variable, np.float32([3, 4]))
+    assert variable.numpy().tolist() == [3, 4]
+
+
+@pytest.mark.parametrize("xla", [False, True])
+def test_is_tracing_plain_keras_step(xla):
+    answers = []
+
+    def record(x):
+        answers.append(keras_internals.is_tracing_plain_keras_step())
+        return x
+
+    model = keras.Sequential([keras.Input((1,)), layers.Lambda(record, output_shape=(1,))])
+    model.compile(jit_compile=xla)
+    model.predict_on_batch(np.ones((1, 1)))
+    tf.function(model)(np.ones((1, 1)))
+    assert answers[-2:] == [not xla, False]
