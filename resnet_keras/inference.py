@@ -14,7 +14,7 @@ from resnet_keras.fast.cache import FrozenCache
 from resnet_keras.fast.predictor import PRECISIONS, Predictor
 from resnet_keras.graph.input_steps import refuse_leftover_steps, takes_plain_pixels
 from resnet_keras.graph.model_graph import ModelGraph
-from resnet_keras.graph.walk import functional_of, walk
+from resnet_keras.graph.walk import unaltered_graph_of, walk
 from resnet_keras.network.base import Tensor
 from resnet_keras.utils import hardware
 from resnet_keras.utils.errors import ImageError, one_of, refuse_overflow
@@ -158,7 +158,7 @@ def _probabilities(logits: np.ndarray) -> np.ndarray:
 
 
 def _whole(model: keras.Model) -> keras.Model:
-    graph = functional_of(model)
+    graph = unaltered_graph_of(model)
     if graph is None or len(graph.inputs) != 1:
         raise ValueError(f"{model.name} must be a built functional or sequential model with images as its one input")
     return graph

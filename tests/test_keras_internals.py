@@ -30,6 +30,15 @@ def test_graph_of_sequential(model):
     assert keras_internals.graph_of_sequential(keras.Sequential([layers.Dense(1)])) is None
 
 
+def test_has_functional_call(model):
+    class Doubling(keras.Model):
+        def call(self, inputs):
+            return 2 * super().call(inputs)
+
+    assert keras_internals.has_functional_call(model)
+    assert not keras_internals.has_functional_call(Doubling(model.input, model.output))
+
+
 def test_calls_in_order(model):
     first, second = keras_internals.calls_in_order(model)
     assert names([first.operation, second.operation]) == ["inner", "dropout"]

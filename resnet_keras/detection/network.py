@@ -14,6 +14,7 @@ from resnet_keras.network import roi
 from resnet_keras.utils import hardware
 
 BINS = 7
+_SIZES_FOR_NEXT_MAP = (224.0, 448.0)  # From each of these sizes up, a box is read from the next coarser map.
 
 
 def pyramid(backbone: keras.Model, anchors: Shapes, channels: int) -> keras.Model:
@@ -48,19 +49,33 @@ def _small(deviation: float = 0.01) -> keras.initializers.Initializer:
 
 
 def align(maps: Sequence[tf.Tensor], boxes: tf.Tensor) -> tf.Tensor:
-    """RoIAlign of (batch, n, 4) boxes, each on the level that suits its size, as (batch * n, 7 * 7 * channels)."""
-    batch, count, channels = tf.shape(boxes)[0], tf.shape(boxes)[1], maps[0].shape[-1]
-    cells = tf.concat([tf.reshape(tf.cast(level, tf.float32), (batch, -1, channels)) for level in maps], axis=1)
-    heights, widths = (tf.stack([tf.shape(level)[axis] for level in maps]) for axis in (1, 2))
+    """RoIAlign, with each box read from the map that suits its size.
 
+    Args:
+        maps: those of the `LEVELS`, finest first, each as (batch, height, width, channels).
+        boxes: (batch, boxes, 4), in pixels.
+
+    Returns:
+        A flat crop for each box, as (batch * boxes, BINS * BINS * channels).
+    """
+    batch, boxes_per_image, channels = tf.shape(boxes)[0], tf.shape(boxes)[1], maps[0].shape[-1]
+    # All cells go into one list, image by image and within an image map by map, so that one lookup serves every box.
+    cells = tf.concat([tf.reshape(tf.cast(one, tf.float32), (batch, -1, channels)) for one in maps], axis=1)
+    heights = tf.stack([tf.shape(one)[1] for one in maps])
+    widths = tf.stack([tf.shape(one)[2] for one in maps])
+    first_cell_of_map = tf.cumsum(heights * widths, exclusive=True)
+    first_cell_of_image = tf.range(batch) * tf.shape(cells)[1]
+
+    # From here on, each tensor has a row for each box of the whole batch.
     boxes = tf.reshape(boxes, (-1, 4))
-    size = tf.sqrt(tf.reduce_prod(centres_and_sizes(boxes)[1], axis=1, keepdims=True))
-    level = tf.cast(size >= 224, tf.int32) + tf.cast(size >= 448, tf.int32)
-    x1, y1, x2, y2 = tf.split(boxes / tf.gather([2.0**number for number in LEVELS], level), 4, axis=1)
-    start = tf.gather(tf.cumsum(heights * widths, exclusive=True), level)
-    start += tf.repeat(tf.range(batch) * tf.shape(cells)[1], count)[:, None]
-    place = (start, tf.gather(heights, level), tf.gather(widths, level))
-    taps = roi.align_taps(*place, (x1, y1, x2 - x1, y2 - y1), BINS, np.arange(BINS), samples=2)
+    _, sides = centres_and_sizes(boxes)
+    size = tf.sqrt(tf.reduce_prod(sides, axis=1, keepdims=True))
+    which_map = tf.reduce_sum(tf.cast(size >= _SIZES_FOR_NEXT_MAP, tf.int32), axis=1, keepdims=True)
+    stride = tf.gather([2.0**level for level in LEVELS], which_map)
+    x1, y1, x2, y2 = tf.split(boxes / stride, 4, axis=1)
+    start = tf.repeat(first_cell_of_image, boxes_per_image)[:, None] + tf.gather(first_cell_of_map, which_map)
+    height, width = tf.gather(heights, which_map), tf.gather(widths, which_map)
+    taps = roi.align_taps(start, height, width, (x1, y1, x2 - x1, y2 - y1), BINS, np.arange(BINS), samples=2)
 
     cells = tf.reshape(cells, (-1, channels))
     if hardware.gpus():

@@ -15,7 +15,7 @@ from resnet_keras.detection.evaluation import check_can_evaluate, evaluate
 from resnet_keras.detection.model import FasterRCNN
 from resnet_keras.graph.stages import Trainable, learning_stages
 from resnet_keras.training.driver import adam, fit, warm_cosine
-from resnet_keras.training.inputs import digest, identify
+from resnet_keras.training.inputs import digest, read_inputs
 from resnet_keras.training.run import Run
 from resnet_keras.training.strategy import default_strategy, training_precision
 from resnet_keras.utils.errors import WeightsError
@@ -111,7 +111,7 @@ def train(
     if epochs < 1:
         raise ValueError(f"epochs must be 1 or more, not {epochs}")
     batch_size = batch_size or 2 * strategy.num_replicas_in_sync
-    inputs = identify(weights, [image.path for image in (*data, *(validation or ()))], value_range)
+    inputs = read_inputs(weights, [image.path for image in (*data, *(validation or ()))], value_range)
     objects = [(image.boxes.tolist(), image.labels, image.difficult.tolist()) for image in data]
     settings = {
         "depth": depth,

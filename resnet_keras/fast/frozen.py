@@ -8,7 +8,7 @@ import numpy as np
 
 from resnet_keras.fast.folded import FrozenConv
 from resnet_keras.fast.rewrite import rewrite
-from resnet_keras.graph.walk import functional_of
+from resnet_keras.graph.walk import unaltered_graph_of
 from resnet_keras.network.base import Tensor
 
 
@@ -17,7 +17,7 @@ class FrozenModel:
 
     def __init__(self, model: keras.Model, precision: str = "float32", **options: bool) -> None:
         self.model = rewrite(model, precision, frozen=True, **options)
-        if functional_of(self.model) is None:
+        if unaltered_graph_of(self.model) is None:
             raise ValueError(
                 f"{model.name} is not a built functional model: wrap it, as keras.Model(inputs, {model.name}(inputs))"
             )

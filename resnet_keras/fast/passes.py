@@ -51,39 +51,55 @@ def fold_norms(graph: StepGraph, training: bool) -> None:
             step.operation, step.call = Fold(conv, None, conv.strides, conv.padding), None
         elif is_linear and not others and _is_foldable(reader.operation, training or bool(told_to_train)):
             reader.operation = Fold(conv, reader.operation, conv.strides, conv.padding)
-            reader.inputs, reader.call = step.inputs, None
+            reader.inputs, reader.call = list(step.inputs), None
 
 
 def move_strides(graph: StepGraph) -> None:
-    """Where all readers of a map are 1x1 convs of stride 2, compute only the cells that they read."""
+    """Where all readers of a map are 1x1 convs of stride 2, compute only the cells that they read.
+
+    In the paper's ResNet, that is the output of a stage's last block. The stride moves back through its ReLU, add and
+    1x1 conv, and comes to rest on its 3x3 conv, so all of those do a quarter of the work.
+    """
     readers = graph.readers()
-
-    def is_strided_1x1(step: Step) -> bool:
-        fold = step.operation
-        return isinstance(fold, Fold) and fold.size == (1, 1) and fold.strides == (2, 2)
-
-    def thin(step: Step) -> bool:
-        """Make a step give every other row and column of its output, if it can."""
-        operation = step.operation
-        if isinstance(operation, Fold) and operation.strides == (1, 1) and operation.conv.dilation_rate == (1, 1):
-            if operation.size == (3, 3) and operation.padding == "same":
-                operation.strides, operation.padding = (2, 2), "valid"
-                step.inputs = [Value(Step(layers.ZeroPadding2D(1, "channels_last"), step.inputs))]
-                return True
-            pointwise = operation.size == (1, 1)
-        else:
-            pointwise = is_relu(operation) or (type(operation) is layers.Add and _equal_shapes(step))
-        if pointwise:
-            step.inputs = [
-                value if readers[value.step] == [step] and thin(value.step) else _every_other(value)
-                for value in step.inputs
-            ]
-        return pointwise
-
     for step in graph.steps():
-        if all(map(is_strided_1x1, readers[step])) and thin(step):
+        if all(map(_is_strided_1x1, readers[step])) and _can_take_stride(step):
+            _give_stride(step, readers)
             for reader in readers[step]:
                 reader.operation.strides = (1, 1)
+
+
+def _give_stride(step: Step, readers: dict[Step, list[Step]]) -> None:
+    """Change a step so that it gives only every other row and column of its output."""
+    if _is_plain_3x3(step):
+        step.operation.strides, step.operation.padding = (2, 2), "valid"
+        step.inputs = [Value(Step(layers.ZeroPadding2D(1, "channels_last"), step.inputs))]
+        return
+    # The step works on each cell alone, so it is enough that its inputs have only those cells.
+    for index, value in enumerate(step.inputs):
+        if readers[value.step] == [step] and _can_take_stride(value.step):
+            _give_stride(value.step, readers)
+        else:
+            step.inputs[index] = _every_other(value)
+
+
+def _can_take_stride(step: Step) -> bool:
+    if _is_unstrided_conv(step):
+        return step.operation.size == (1, 1) or _is_plain_3x3(step)
+    return is_relu(step.operation) or (type(step.operation) is layers.Add and _equal_shapes(step))
+
+
+def _is_unstrided_conv(step: Step) -> bool:
+    fold = step.operation
+    return isinstance(fold, Fold) and fold.strides == (1, 1) and fold.conv.dilation_rate == (1, 1)
+
+
+def _is_plain_3x3(step: Step) -> bool:
+    return _is_unstrided_conv(step) and step.operation.size == (3, 3) and step.operation.padding == "same"
+
+
+def _is_strided_1x1(step: Step) -> bool:
+    fold = step.operation
+    return isinstance(fold, Fold) and fold.size == (1, 1) and fold.strides == (2, 2)
 
 
 def _equal_shapes(step: Step) -> bool:
@@ -91,4 +107,5 @@ def _equal_shapes(step: Step) -> bool:
 
 
 def _every_other(value: Value) -> Value:
+    """A 1x1 pool of stride 2 picks those cells."""
     return Value(Step(layers.MaxPooling2D(1, 2, data_format="channels_last"), [value]))

@@ -10,13 +10,20 @@ from resnet_keras.fast.passes import fold_norms, is_relu, move_strides
 from resnet_keras.fast.roi_head import ConvThenPool, MeanOverPositions, Winograd, rewrite_roi_heads
 from resnet_keras.fast.steps import Step, StepGraph
 from resnet_keras.graph.input_steps import refuse_leftover_steps
-from resnet_keras.graph.walk import functional_of
+from resnet_keras.graph.walk import unaltered_graph_of
 from resnet_keras.network.base import Tensor
 from resnet_keras.network.roi import MergeRois, RoiPoolingConv
 
 POLICIES = {"float32": "float32", "bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}
 # Weightless layers that lose nothing in lower precision.
-_CARRIERS = (layers.Add, layers.MaxPooling2D, layers.UpSampling2D, layers.ZeroPadding2D, MergeRois, RoiPoolingConv)
+_SAFE_IN_ANY_PRECISION = (
+    layers.Add,
+    layers.MaxPooling2D,
+    layers.UpSampling2D,
+    layers.ZeroPadding2D,
+    MergeRois,
+    RoiPoolingConv,
+)
 
 
 def rewrite(
@@ -33,7 +40,7 @@ def rewrite(
     """
     if not isinstance(model, keras.Model):
         raise TypeError(f"expected a keras.Model, not {type(model).__name__}")
-    if (functional := functional_of(model)) is None:
+    if (functional := unaltered_graph_of(model)) is None:
         if precision != "float32":
             raise ValueError(f"{model.name} is not a built functional model: pass the ResNet inside it instead")
         return model
@@ -53,7 +60,7 @@ def rewrite(
             return step.run(conv, tensors)
         if isinstance(operation, ConvThenPool | MeanOverPositions | Winograd):
             return step.run(operation, tensors)
-        if _carries_any_precision(operation):
+        if _is_safe_in_any_precision(operation):
             dtype = policy if any(x.dtype == precision for x in tensors) else "float32"
             copy = type(operation).from_config(operation.get_config() | {"dtype": dtype, "name": None})
             return step.run(copy, tensors)
@@ -69,8 +76,8 @@ def rewrite(
     return graph.build(run, f"{model.name}_optimized")
 
 
-def _carries_any_precision(operation: Any) -> bool:
-    return (type(operation) in _CARRIERS or is_relu(operation)) and operation.activity_regularizer is None
+def _is_safe_in_any_precision(operation: Any) -> bool:
+    return (type(operation) in _SAFE_IN_ANY_PRECISION or is_relu(operation)) and operation.activity_regularizer is None
 
 
 class _Borrowed(keras.layers.Layer):

@@ -5,7 +5,6 @@ and both Winograd transforms become plain matrix products.
 """
 
 import math
-from typing import Any
 
 import keras
 import numpy as np
@@ -19,15 +18,16 @@ from resnet_keras.network.base import Shape, Tensor
 from resnet_keras.network.roi import MergeRois, RoiPoolingConv, at_least_one
 
 SIDE = 7
-_POINTS = (0.0, 1.0, -1.0, 2.0, -0.5)
+# A row of 7 outputs is computed as a tile of 4 and one of 3. One tile of 7 would lose too many digits to rounding.
 _TILES = (4, 3)
+_POINTS = (0.0, 1.0, -1.0, 2.0, -0.5)  # where polynomials are evaluated. Small, simple numbers round least.
 
 
 def rewrite_roi_heads(graph: StepGraph, dtype: str) -> None:
     readers = graph.readers()
     for merge in graph.steps():
         pool = merge.inputs[0].step if type(merge.operation) is MergeRois else None
-        if not pool or not _keeps_constants(pool.operation) or not (region := _region(merge, readers)):
+        if not pool or not _commutes_with_conv(pool.operation) or not (region := _region(merge, readers)):
             continue
         for step in region:
             fold = step.operation
@@ -39,7 +39,7 @@ def rewrite_roi_heads(graph: StepGraph, dtype: str) -> None:
                 step.operation = Winograd(fold, dtype)
 
 
-def _keeps_constants(pool: object) -> bool:
+def _commutes_with_conv(pool: object) -> bool:
     """A bias commutes with sampling only if each point's weights sum to 1, which RoIAlign's do not off the map."""
     return type(pool) is RoiPoolingConv and pool.sampling != "align" and -(-pool.pool_size // pool.step) == SIDE
 
@@ -106,22 +106,37 @@ class MeanOverPositions(keras.layers.Layer):
 
 
 def winograd_matrices(tiles: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """(A, G, B) such that A @ ((G @ taps) * (B @ row)) is the zero-padded correlation of a row with 3 taps."""
-    side, products = sum(tiles), sum(tiles) + 2 * len(tiles)
-    a, g, b = np.zeros((side, products)), np.zeros((products, 3)), np.zeros((products, side + 2))
-    for index, tile in enumerate(tiles):
-        start = sum(tiles[:index])
-        rows = slice(start + 2 * index, start + 2 * index + tile + 2)
+    """Three matrices that correlate a zero-padded row with 3 taps in few multiplications.
 
-        def evaluate(terms: int, points: Any = _POINTS[: tile + 1]) -> np.ndarray:
-            return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])  # and at infinity
+    The correlation is `to_outputs @ ((from_taps @ taps) * (from_row @ row))`, and they are returned in that order.
 
-        inverse = np.linalg.inv(evaluate(tile + 2)).T
-        scale = np.abs(inverse).max(axis=1, keepdims=True)
-        a[start : start + tile, rows] = evaluate(tile).T
-        g[rows] = evaluate(3) * scale
-        b[rows, start : start + tile + 2] = inverse / scale
-    return a, g, b[:, 1:-1]
+    Two polynomials can be multiplied by evaluating both at enough points, multiplying the values, and interpolating.
+    A correlation is the transpose of such a product, so it too needs only one multiplication for each point: n + 2 for
+    a tile of n outputs, in the place of 3 * n.
+    """
+    length, products = sum(tiles), sum(tile + 2 for tile in tiles)
+    to_outputs = np.zeros((length, products))
+    from_taps = np.zeros((products, 3))
+    from_padded_row = np.zeros((products, length + 2))
+    first_output = first_product = 0
+    for tile in tiles:
+        points = tile + 2
+        own_products = slice(first_product, first_product + points)
+        interpolation = np.linalg.inv(_evaluation(points, points)).T
+        # Moving each row's scale over to the taps keeps the transformed inputs small, which bfloat16 needs.
+        scale = np.abs(interpolation).max(axis=1, keepdims=True)
+        to_outputs[first_output : first_output + tile, own_products] = _evaluation(points, tile).T
+        from_taps[own_products] = _evaluation(points, 3) * scale
+        from_padded_row[own_products, first_output : first_output + points] = interpolation / scale
+        first_output, first_product = first_output + tile, first_product + points
+    # The padding is zero, so its two columns are not needed.
+    return to_outputs, from_taps, from_padded_row[:, 1:-1]
+
+
+def _evaluation(points: int, terms: int) -> np.ndarray:
+    """The matrix from a polynomial's coefficients to its values. The last point, infinity, gives the leading one."""
+    at_finite_points = np.vander(_POINTS[: points - 1], terms, increasing=True)
+    return np.vstack([at_finite_points, np.eye(terms)[-1]])
 
 
 class Winograd(keras.layers.Layer):
@@ -129,12 +144,13 @@ class Winograd(keras.layers.Layer):
 
     def __init__(self, fold: Fold, dtype: str) -> None:
         super().__init__(dtype=dtype)
-        a, g, b = winograd_matrices(_TILES)
+        # The Kronecker product applies each transform along the rows and the columns at once.
+        to_outputs, from_taps, from_map = (np.kron(matrix, matrix) for matrix in winograd_matrices(_TILES))
         kernel, bias = kernel_and_bias(fold.conv, fold.norm)
-        kernels = ops.tensordot(np.kron(g, g).astype("float32"), ops.reshape(kernel, (9, *kernel.shape[2:])), 1)
+        kernels = ops.tensordot(from_taps.astype("float32"), ops.reshape(kernel, (9, *kernel.shape[2:])), 1)
         # Tensors, not arrays: as constants of the graph they would make its first call very slow.
         self.kernels, self.before, self.after = (
-            ops.cast(x, self.compute_dtype) for x in (kernels, np.kron(b, b), np.kron(a, a))
+            ops.cast(x, self.compute_dtype) for x in (kernels, from_map, to_outputs)
         )
         self.bias = None if bias is None else ops.cast(bias, self.compute_dtype)
         self.activation = fold.conv.activation

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import keras
 
-from resnet_keras.graph.walk import functional_of, walk
+from resnet_keras.graph.walk import unaltered_graph_of, walk
 from resnet_keras.network.base import Tensor
 from resnet_keras.utils.keras_internals import Call, repeat_call, takes_training_argument
 
@@ -84,7 +84,7 @@ def _inline(model: keras.Model, inputs: list[Value], context: dict[str, Any]) ->
     """Make a step of each call in a model. `context` holds the `training=` that an outer model called it with."""
 
     def visit(call: Call, sources: list[Value]) -> list[Value]:
-        inner = functional_of(call.operation)
+        inner = unaltered_graph_of(call.operation)
         if inner is not None and _takes_as_given(inner, call):
             training = {key: value for key, value in call.arguments.kwargs.items() if key == "training"}
             return _inline(inner, sources, context | training)

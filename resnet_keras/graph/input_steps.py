@@ -3,8 +3,9 @@
 That layer takes RGB in 0..255. A `preprocess_input` or `/ 255` left over from other code ruins the model's answers.
 """
 
-from collections.abc import Callable
-from functools import cache, partial
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import keras
 import numpy as np
@@ -17,8 +18,6 @@ from resnet_keras.utils.pixels import PIXELS
 
 _COLOUR = np.array([200.0, 100.0, 30.0])
 _SIDE = 256  # for an input of any size
-
-Lazy = Callable[[], Tensor | None]  # computes a tensor, or gives None for one that does not come from an image
 
 
 def refuse_leftover_steps(model: keras.Model) -> None:
@@ -52,35 +51,60 @@ def _is_normalised(colour: np.ndarray) -> bool:
     return lost_its_mean or np.abs(colour).max() <= 3
 
 
+@dataclass(eq=False)
+class _Source:
+    """How to compute a tensor of the model: it is an input, or else one output of a call on other such tensors."""
+
+    tensor: Tensor
+    call: Call = None
+    inputs: Sequence["_Source"] = ()
+
+
 def _arriving_colours(model: keras.Model) -> list[np.ndarray]:
-    """What has become of `_COLOUR` at each `Preprocessing` layer. Only the layers in front of those are run."""
-    arriving: list[Lazy] = []
+    """What has become of `_COLOUR` at each `Preprocessing` layer."""
+    colours = []
+    known: dict[_Source, Tensor | None] = {}
+    for source in _inputs_of_preprocessing(model):
+        image = _compute(source, known)
+        if image is not None and len(image.shape) == 4:
+            _, height, width, _ = image.shape
+            colours.append(np.asarray(image, np.float32)[0, height // 2, width // 2])
+    return colours
 
-    def visit(call: Call, sources: list[Lazy]) -> list[Lazy]:
-        layer = call.operation
-        if isinstance(layer, PixelNormalization):
-            arriving.extend(sources if not layer.given else [])
-            return [lambda: None]
-        if (nested := graph_of(layer)) is not None and len(nested.inputs) == len(sources):
-            return walk(nested, sources, visit)
 
-        @cache
-        def outputs() -> list[Tensor | None]:
-            tensors = [source() for source in sources]
-            if any(tensor is None for tensor in tensors):
-                return [None] * len(call.outputs)
+def _inputs_of_preprocessing(model: keras.Model) -> list[_Source]:
+    """What each `Preprocessing` layer that expects plain pixels reads. Nothing is run yet."""
+    found: list[_Source] = []
+
+    def visit(call: Call, inputs: list[_Source]) -> list[_Source]:
+        layer, nested = call.operation, graph_of(call.operation)
+        if nested is not None and len(nested.inputs) == len(inputs):
+            return walk(nested, inputs, visit)
+        if isinstance(layer, PixelNormalization) and not layer.given:
+            found.extend(inputs)
+        return [_Source(output, call, inputs) for output in call.outputs]
+
+    if (graph := graph_of(model)) is not None:
+        walk(graph, [_Source(tensor) for tensor in graph.inputs], visit)
+    return found
+
+
+def _compute(source: _Source, known: dict[_Source, Tensor | None]) -> Tensor | None:
+    """Run the layers that lead to a tensor on a plain image. None if it does not come from plain images alone."""
+    if source.call is None:
+        return _plain_image(source.tensor)
+    layer = source.call.operation
+    if isinstance(layer, PixelNormalization):
+        return None
+    if source not in known:
+        inputs = [_compute(each, known) for each in source.inputs]
+        known[source] = None
+        if all(tensor is not None for tensor in inputs):
             # Augmentation layers would otherwise take this for training.
             mode = {"training": False} if takes_training_argument(layer) else {}
-            return repeat_call(call, layer, tensors, **mode)
-
-        return [lambda port=port: outputs()[port] for port in range(len(call.outputs))]  # type: ignore[misc]
-
-    if (graph := graph_of(model)) is None:
-        return []
-    inputs: list[Lazy] = [partial(_plain_image, x) for x in graph.inputs]
-    walk(graph, inputs, visit)
-    images = [np.asarray(image, np.float32) for source in arriving if (image := source()) is not None]
-    return [image[0, image.shape[1] // 2, image.shape[2] // 2] for image in images if image.ndim == 4]
+            outputs = repeat_call(source.call, layer, inputs, **mode)
+            known[source] = next(y for x, y in zip(source.call.outputs, outputs, strict=True) if x is source.tensor)
+    return known[source]
 
 
 def _plain_image(model_input: Tensor) -> Tensor | None:

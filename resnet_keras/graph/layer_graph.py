@@ -67,11 +67,11 @@ class LayerGraph:
         return output_stride_of(spacings, self._roi_step())
 
     def stage_end(self, stage: int) -> Node:
-        """The ReLU that ends a stage. It is two steps after the stage's last norm: first comes the add."""
-        node = self.positions[max(position for position in self.positions if position.stage == stage)]
-        for _ in range(2):
-            node = next((reader for reader in self.nodes if node in reader.inputs), node)
-        return node
+        """The ReLU that ends a stage: the reader of the first add after the stage's last norm."""
+        last_norm = self.positions[max(position for position in self.positions if position.stage == stage)]
+        adds = (node for node in self.nodes if node.kind in ("Add", "Merge"))
+        add = next((node for node in adds if last_norm in set(node.upstream())), last_norm)
+        return next((reader for reader in self.nodes if add in reader.inputs), add)
 
     def foreign_layer(self) -> Node | None:
         """A layer inside the backbone that no ResNet has."""

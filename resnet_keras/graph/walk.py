@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import keras
 
-from resnet_keras.utils.keras_internals import Call, calls_in_order, graph_of_sequential
+from resnet_keras.utils.keras_internals import Call, calls_in_order, graph_of_sequential, has_functional_call
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ def graph_of(model: Any) -> keras.Model | None:
     return model if isinstance(model, keras.Model) and isinstance(model, keras.Function) else None
 
 
-def functional_of(model: Any) -> keras.Model | None:
+def unaltered_graph_of(model: Any) -> keras.Model | None:
     """The graph behind a model, unless the model has a `call` of its own and so may compute something else."""
-    is_plain = type(model) is keras.Sequential or type(model).call.__qualname__ == "Functional.call"
+    is_plain = type(model) is keras.Sequential or has_functional_call(model)
     return graph_of(model) if is_plain else None

@@ -36,7 +36,7 @@ def conv_block(
 
     Args:
         input_tensor: a Keras tensor of (batch, height, width, channels).
-        kernel_size: that of the middle conv, usually 3.
+        kernel_size: usually 3. A bottleneck has it in its middle conv, and a block of two convs in both.
         filters: the widths of the convs: three for a bottleneck, or two for the block of depths 18 and 34.
         stage: the stage's number, which goes into the layer names.
         block: the block's letter, or b1, b2 and so on. Stage 3, block "a" gives `res3a_branch2a`.
@@ -76,7 +76,7 @@ def identity_block(
 
     Args:
         input_tensor: a Keras tensor of (batch, height, width, channels), with as many channels as the last conv.
-        kernel_size: that of the middle conv, usually 3.
+        kernel_size: usually 3. A bottleneck has it in its middle conv, and a block of two convs in both.
         filters: the widths of the convs: three for a bottleneck, or two for the block of depths 18 and 34.
         stage: the stage's number, which goes into the layer names.
         block: the block's letter, or b1, b2 and so on. Stage 3, block "b" gives `res3b_branch2a`.
@@ -188,7 +188,8 @@ def stage(
         strides = 1 if number == 2 or dilation > 1 else 2
     shared: dict[str, Any] = {"trainable": trainable, "variant": variant, "norm": norm, "dilation": dilation}
 
-    if strides == 1 and input_tensor.shape[-1] == filters[-1]:  # So it is in stage 2 of depths 18 and 34.
+    # In depths 18 and 34, stage 2 keeps the stem's shape, so its first block needs no conv on its shortcut.
+    if strides == 1 and input_tensor.shape[-1] == filters[-1]:
         x = identity_block(input_tensor, 3, filters, number, "a", **shared)
     else:
         x = conv_block(input_tensor, 3, filters, number, "a", strides, **shared)

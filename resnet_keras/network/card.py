@@ -36,7 +36,10 @@ class FactsLayer(keras.layers.Layer):
 
 @serializable
 class Card(FactsLayer):
-    """The label on a ResNet: an identity at the start of the stem that holds its variant, pixels and class names."""
+    """An identity at the start of the stem that holds the variant, pixels and class names.
+
+    In stored files, the key of these facts is "note".
+    """
 
     def __init__(self, facts: Facts, **kwargs: Any) -> None:
         super().__init__(**{"name": "card", **kwargs, "autocast": False})

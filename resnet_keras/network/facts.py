@@ -7,7 +7,7 @@ from resnet_keras.network.variants import Traits
 from resnet_keras.utils.pixels import Pixels
 
 OUR_WRITER = "resnet_keras"
-IRREGULAR = "other"  # the output stride of a network whose strides and dilation fit no output stride
+IRREGULAR = "other"  # stored as `output_stride` where the strides and dilation fit none of 32, 16 and 8
 
 
 @dataclass(frozen=True)

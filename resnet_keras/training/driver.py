@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from resnet_keras.training.batches import Batches
 from resnet_keras.training.run import Run
-from resnet_keras.training.strategy import reduce_mended
+from resnet_keras.training.strategy import safe_reduce
 from resnet_keras.utils.errors import ImageError
 
 CHECKPOINT_SECONDS = 60.0
@@ -54,7 +54,7 @@ def fit(
     with tqdm(desc=phase, total=stop, initial=start, unit="step", disable=quiet, mininterval=every) as bar:
         monitor = _Monitor(run, phase, state, batches, range(start, stop), validate, bar)
         try:
-            with reduce_mended(run.strategy):
+            with safe_reduce(run.strategy):
                 model.fit(dataset, steps_per_epoch=stop - start, shuffle=False, verbose=0, callbacks=[monitor])
         except tf.errors.OpError:
             if batches.failures:

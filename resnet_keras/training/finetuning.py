@@ -21,7 +21,7 @@ from resnet_keras.network.facts import Facts
 from resnet_keras.training.batches import Batches
 from resnet_keras.training.driver import adam, fit, warm_cosine
 from resnet_keras.training.folders import ClassFolders, Examples, read_class_folders
-from resnet_keras.training.inputs import digest, identify
+from resnet_keras.training.inputs import digest, read_inputs
 from resnet_keras.training.run import Run
 from resnet_keras.training.strategy import default_strategy, training_precision
 from resnet_keras.utils.bit_depth import Range
@@ -66,7 +66,7 @@ def finetune(
         weights: "imagenet", a preset, a path, or None for random ones.
         variant: which library's graph, where the weights do not tell.
         norm: "fixed", or "batch" to let the statistics move, which needs large batches.
-        trainable: the stages that learn after the head has. False trains the head alone.
+        trainable: the stages that learn once the head is trained. False trains the head alone.
         epochs: for those stages. None: enough to see 2,000 images, but at most 10.
         batch_size: over all devices. None: 16 for each.
         learning_rate: Adam's peak rate for those stages.
@@ -85,7 +85,7 @@ def finetune(
     sizes: list[tuple[int, int]] = all_or_error(paths, read_ahead(upright_size, paths, 64))
     epochs = min(math.ceil(2000 / len(data.train)), 10) if epochs is None else epochs
     batch_size, precision = batch_size or 16 * strategy.num_replicas_in_sync, training_precision(precision)
-    inputs = identify(weights, paths, value_range)
+    inputs = read_inputs(weights, paths, value_range)
     labels = [data.classes[label] for _, label in data.train + data.validation]
     settings = {
         "depth": depth,

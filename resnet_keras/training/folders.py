@@ -64,30 +64,42 @@ def _by_subfolder(folder: Path, images: list[Path]) -> Groups:
 
 
 def _split_folders(root: Path, groups: Groups) -> dict[str, Path]:
-    """The folder of each split, or nothing if the subfolders are classes.
-
-    A name alone does not tell, since `train` is also a vehicle. A split is known by the class folders inside it.
-    """
-    kinds = {name: split_kind_within(name) for name in groups}
-    holds_classes = {name for name in groups if kinds[name] and len(_by_subfolder(root / name, groups[name])) > 1}
-    plain_kinds = {split_kind(name) for name in groups} - {None}
-    all_named_as_splits = all(kinds.values()) and len(set(kinds.values())) > 1
-    if not holds_classes and len(plain_kinds) < 2 and not all_named_as_splits:
+    """The folders of the train and val splits, or nothing if the root's subfolders are classes."""
+    if not _may_hold_splits(root, groups):
         return {}
-
-    def folders_of(kind: str) -> list[str]:
-        """A folder called just `train` wins over one called `train_masks`."""
-        named = [name for name in groups if kinds[name] == kind]
-        return [name for name in named if split_kind(name)] or named
-
-    others = [name for name in groups if not kinds[name]]
-    if not folders_of("train") or (others and not folders_of("val") and not folders_of("test")):
-        doubtful = min(holds_classes or filter(kinds.get, groups))
+    train, val, test = (_named_as(kind, groups) for kind in ("train", "val", "test"))
+    has_other_folders = not all(map(split_kind_within, groups))
+    # In `learn/cat test/cat` nothing is called train, and in `bus car train/steam train/diesel` it may be a vehicle.
+    if not train or (has_other_folders and not val and not test):
+        doubtful = (train or val or test)[0]
         raise ValueError(
             f"{root / doubtful} may be a split or a class. If {root} holds splits, give the one to train on as the "
             f"folder; if it holds classes, rename {doubtful} or move its images out of its subfolders"
         )
-    for kind in ("train", "val"):
-        if len(names := folders_of(kind)) > 1:
+    folders = {}
+    for kind, names in (("train", train), ("val", val)):
+        if len(names) > 1:
             raise ValueError(f"both {names[0]} and {names[1]} in {root} look like the {kind} split: rename one")
-    return {kind: root / name for kind in ("train", "val") for name in folders_of(kind)}
+        if names:
+            folders[kind] = root / names[0]
+    return folders
+
+
+def _may_hold_splits(root: Path, groups: Groups) -> bool:
+    """One name alone does not tell: `bus car train` and `freight_train passenger_train` are classes."""
+    kinds = [split_kind_within(name) for name in groups]
+    # As in `train/cat train/dog`.
+    one_holds_classes = any(
+        kind and len(_by_subfolder(root / name, groups[name])) > 1 for name, kind in zip(groups, kinds, strict=True)
+    )
+    # As in `train test unsorted`.
+    two_are_called_so = len({split_kind(name) for name in groups} - {None}) > 1
+    # As in `seg_train seg_test`.
+    all_are_named_alike = all(kinds) and len(set(kinds)) > 1
+    return one_holds_classes or two_are_called_so or all_are_named_alike
+
+
+def _named_as(kind: str, groups: Groups) -> list[str]:
+    """The subfolders that look like one kind of split. One called just `train` wins over `train_masks`."""
+    named = [name for name in groups if split_kind_within(name) == kind]
+    return [name for name in named if split_kind(name)] or named

@@ -20,7 +20,7 @@ class Inputs(NamedTuple):
     value_range: Range | None  # the stated one, or else the one that the weights were trained with
 
 
-def identify(weights: PathLike | None, paths: Sequence[Path], value_range: Sequence[float] | None) -> Inputs:
+def read_inputs(weights: PathLike | None, paths: Sequence[Path], value_range: Sequence[float] | None) -> Inputs:
     """Read all that a run starts from. An image of a depth that cannot be told raises an ImageError now."""
     chosen_range = checked_range(value_range)
     if weights is None or weights == "imagenet" or weights in PRESETS:

@@ -90,7 +90,7 @@ class Run:
         version, now = before.pop("format", 1), self._settings
         if version not in range(1, FORMAT_VERSION + 1):
             raise ValueError(f"{self._record} has format {version}, and this release reads up to {FORMAT_VERSION}")
-        if version == 1:
+        if version == 1:  # That format has no `mirror`, so such a run goes on with either value.
             now = now | self._format_1 | {"mirror": None}
         if changed := [key for key in before | now if before.get(key) != now.get(key)]:
             raise FileExistsError(f"{self.folder} holds another run (other {', '.join(changed)}): choose a new folder")

@@ -22,7 +22,7 @@ def default_strategy() -> tf.distribute.Strategy:
 
 
 @contextmanager
-def reduce_mended(strategy: tf.distribute.Strategy) -> Iterator[None]:
+def safe_reduce(strategy: tf.distribute.Strategy) -> Iterator[None]:
     """Work around two calls of `strategy.reduce` in Keras's `fit` that fail on several devices.
 
     Keras averages the whole first batch only to learn its shapes, and each scalar metric along an axis that it has not.

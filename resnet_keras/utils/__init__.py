@@ -1,1 +1,1 @@
-"""Small tools that know nothing about ResNets: errors, files, tables, hardware and images."""
+"""Tools that need no model: errors, files, tables, hardware and images."""

@@ -26,6 +26,11 @@ def graph_of_sequential(model: keras.Sequential) -> keras.Model | None:
     return model._functional
 
 
+def has_functional_call(operation: keras.Operation) -> bool:
+    """Whether an operation's class runs a functional graph, and has not overridden that."""
+    return type(operation).call.__qualname__ == "Functional.call"
+
+
 def calls_in_order(graph: keras.Model) -> Iterator[Call]:
     """The calls in a functional model, each after those whose outputs it reads."""
     for _, calls in sorted(graph._nodes_by_depth.items(), reverse=True):

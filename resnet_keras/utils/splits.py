@@ -3,7 +3,7 @@
 import re
 
 _SPELLINGS = {"train": "train|training", "val": "val|valid|validation", "test": "test|testing"}
-# These may each stand beside `val` or `test`, so none is another spelling of those.
+# A data set may have one of these as well as `val` and `test`, so they are splits of their own.
 _HELD_OUT = ("dev", "eval", "evaluation", "holdout")
 
 

@@ -117,15 +117,18 @@ def _conv_and_norm(graph: ModelGraph, file: WeightFile, position: Position, repo
     if (variance < 0).any():
         raise WeightsError(f"{file.backbone[norm_position]} holds a negative variance")
 
+    adaptations = []
     if adapts_rgb_stem:
         kernel = np.einsum("hwco,cn->hwno", kernel, _spread_of_colours(channels))
-        report.adapted[conv.name] = f"from 3 input channels to {channels}"
+        adaptations.append(f"from 3 input channels to {channels}")
     model_has_bias = len(conv_weights) == 2
     if file.has_bias and not model_has_bias:
         mean = mean - bias
-        report.adapted[conv.name] = f"bias moved into {norm.name}"
+        adaptations.append(f"bias moved into {norm.name}")
     elif model_has_bias and not file.has_bias:
-        report.adapted[conv.name] = "bias set to zero"
+        adaptations.append("bias set to zero")
+    if adaptations:
+        report.adapted[conv.name] = ", and ".join(adaptations)
     yield from zip(conv_weights, [kernel, bias] if model_has_bias else [kernel], strict=True)
     yield from zip(norm_weights, [gamma, beta, mean, variance], strict=True)
 

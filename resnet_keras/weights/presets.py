@@ -1,4 +1,4 @@
-"""Published ImageNet weights, each with its source, hash and preprocessing. Data only."""
+"""Published ImageNet weights, each with its source, hash and preprocessing."""
 
 from dataclasses import dataclass, replace
 
@@ -18,7 +18,7 @@ class Preset:
     revision: str = "main"
 
 
-def _a1(depth: int, digest: str | None = None, revision: str = "main") -> Preset:
+def _timm_a1(depth: int, digest: str | None = None, revision: str = "main") -> Preset:
     pixels = replace(PIXELS["torch"], crop=0.95, interpolation="bicubic")
     return Preset("torchvision", depth, pixels, digest, revision=revision)
 
@@ -32,23 +32,23 @@ _APPLICATIONS = "https://storage.googleapis.com/tensorflow/keras-applications/re
 
 # The first row for a variant and depth is what "imagenet" means.
 PRESETS = {
-    "resnet18.a1_in1k": _a1(
+    "resnet18.a1_in1k": _timm_a1(
         18,
         "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
         "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     ),
-    "resnet34.a1_in1k": _a1(
+    "resnet34.a1_in1k": _timm_a1(
         34,
         "829a220f9529d2b1ffdc8719d3273463001e0daf411eaf1916865d9db62c0ed2",
         "0e8757122c4c09b15fb9300c0fd09b3fe89e28bf",
     ),
-    "resnet50.a1_in1k": _a1(
+    "resnet50.a1_in1k": _timm_a1(
         50,
         "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
         "767268603ca0cb0bfe326fa87277f19c419566ef",
     ),
-    "resnet101.a1_in1k": _a1(101),
-    "resnet152.a1_in1k": _a1(152),
+    "resnet101.a1_in1k": _timm_a1(101),
+    "resnet152.a1_in1k": _timm_a1(152),
     "resnet50.tv_in1k": Preset(
         "torchvision",
         50,
@@ -78,4 +78,5 @@ def usual_pixels(variant: str) -> Pixels:
     """What a variant's ImageNet weights are fed."""
     if variant == "torchvision":
         return PRESETS["resnet50.a1_in1k"].pixels
+    # All other variants so far descend from the original Caffe weights.
     return PIXELS["torch" if variant == "pytorch-frcnn" else "caffe"]

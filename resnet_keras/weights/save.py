@@ -43,8 +43,7 @@ def _weights_by_layer(graph: ModelGraph) -> dict[str, list[keras.Variable]]:
     by_layer = {}
     for node, layer in graph.layers.items():
         position = graph.position(node)
-        is_renamed = position and graph.naming != "caffe"
-        name = name_of(position, count=counts[position.stage]) if position and is_renamed else node.name
+        name = name_of(position, count=counts[position.stage]) if position and graph.naming != "caffe" else node.name
         if layer.weights:
             by_layer[name] = layer.weights
     saved = {id(weight) for weights in by_layer.values() for weight in weights}

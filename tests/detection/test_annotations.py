@@ -136,7 +136,7 @@ def with_splits(folder, *splits):
 
 def test_every_image_is_read_or_accounted_for(rows, tmp_path):
     data = read_annotations(with_splits(tmp_path, "train", "Training", "val", "Validation", "dev"))
-    assert (len(data), data.elsewhere) == (2, {"val": 1, "Validation": 1, "dev": 1})
+    assert (len(data), data.in_other_splits) == (2, {"val": 1, "Validation": 1, "dev": 1})
     assert len(read_annotations(tmp_path / "t.csv", "val")) == 2
     assert len(read_annotations(with_splits(tmp_path, "", ""))) == 2
     assert "1 in trian" in repr(read_annotations(with_splits(tmp_path, "train", "trian"), "train"))
@@ -231,4 +231,4 @@ def test_voc_lists_reach_into_subfolders_and_account_for_the_rest(tmp_path):
     (tmp_path / "ImageSets").mkdir()
     (tmp_path / "ImageSets" / "train.txt").write_text("1\nday/2\n3.jpg")
     data = read_annotations(tmp_path)
-    assert ([image.path.stem for image in data], sum(data.elsewhere.values())) == (["1", "2", "3"], 1)
+    assert ([image.path.stem for image in data], sum(data.in_other_splits.values())) == (["1", "2", "3"], 1)

@@ -82,7 +82,10 @@ def _select(path: Path, split: str | None) -> Selection:
 
 
 def _spellings(records: list[Record]) -> dict[str, str]:
-    """Names that differ in case or a final period are one class, spelt as it most often is. Letters stay apart."""
+    """Each name's commonest spelling. Names that differ in case or a final period are one class.
+
+    Names of one letter are the exception: in a data set of letters, `a` and `A` are two classes.
+    """
     commonest: dict[str, str] = {}
     spelling = {}
     for label, _ in Counter(box.label for record in records for box in record.boxes).most_common():

@@ -38,7 +38,7 @@ class Annotations:
         split: the split that they are, if the data has splits.
         dropped: the number of boxes that had no area on their image.
         clipped: the number of boxes that reached beyond it.
-        elsewhere: how many of the data's images are in which other split.
+        in_other_splits: how many of the data's images are in which other split.
         classes: the names of the classes that occur, sorted.
     """
 
@@ -46,7 +46,7 @@ class Annotations:
     split: str | None = None
     dropped: int = 0
     clipped: int = 0
-    elsewhere: dict[str, int] = field(default_factory=dict)
+    in_other_splits: dict[str, int] = field(default_factory=dict)
     classes: list[str] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -73,9 +73,9 @@ class Annotations:
     def __repr__(self) -> str:
         counts = Counter(label for image in self.images for label in image.labels)
         classes = ", ".join(f"{name} {counts[name]}" for name in self.classes)
-        elsewhere = ", ".join(f"{count} in {name}" for name, count in self.elsewhere.items())
+        in_other_splits = ", ".join(f"{count} in {name}" for name, count in self.in_other_splits.items())
         return (
             f"{len(self)} images{f' in split {self.split}' if self.split else ''}, {counts.total()} boxes ({classes}); "
             f"{self.dropped} dropped for having no area, {self.clipped} clipped to the image"
-            + (f"; images not in this split: {elsewhere}" if elsewhere else "")
+            + (f"; images not in this split: {in_other_splits}" if in_other_splits else "")
         )

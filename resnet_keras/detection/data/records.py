@@ -13,7 +13,7 @@ from resnet_keras.utils.splits import is_usual_split, split_kind
 
 
 class Box(NamedTuple):
-    corners: list[float]
+    corners: list[float]  # x1, y1, x2, y2 in pixels
     label: str
     difficult: bool = False
     crowd: bool = False
@@ -79,7 +79,7 @@ def choose_split(available: Sequence[str], split: str | None, where: Path) -> st
 
 
 def select_split(records: list[Record], split: str | None, where: Path) -> Selection:
-    """Choose among records that each name their own split. None is passed over for a blank or mistyped name."""
+    """Choose among records that each name their own split. A blank or mistyped split is an error."""
     names = {record.split for record in records if record.split}
     if not names and not split:
         return Selection(records)

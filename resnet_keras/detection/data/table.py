@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from resnet_keras.detection.data.decimals import decimal_mark, localised_numbers
 from resnet_keras.detection.data.records import (
@@ -34,10 +35,19 @@ _COLUMNS = {
 _CORNERS = ("x1", "y1", "x2", "y2")
 _NEEDED = ("path", *_CORNERS, "class")
 Rows = list[tuple[int, list[str]]]  # with their line numbers
+_MOST_TITLE_ROWS, _MOST_CELLS_IN_A_TITLE = 20, 4
+_ENDS_IN_EXTENSION = re.compile(r"\.[A-Za-z]{3,4}$")
+
+
+class _Table(NamedTuple):
+    columns: dict[str, int]  # the index of each column that we know, by its key in _COLUMNS
+    width: int  # the number of all columns
+    delimiter: str
+    rows: Rows  # those after any title and header
 
 
 def read(path: Path, split: str | None) -> Selection:
-    columns, width, delimiter, lines = _layout(path)
+    columns, width, delimiter, lines = _read_table(path)
     rows = []
     for number, cells in lines:
         where = f"{path}, line {number}"
@@ -69,27 +79,40 @@ def _image_size(size: list[float], corners: list[float]) -> tuple[float, ...] | 
     return None if abs(size[0] - (x2 - x1)) <= 1 and abs(size[1] - (y2 - y1)) <= 1 else tuple(size)
 
 
-def _layout(path: Path) -> tuple[dict[str, int], int, str, Rows]:
-    """Each column's index, their number, the delimiter, and the rows after any title and header."""
+def _read_table(path: Path) -> _Table:
+    """The first delimiter under which the file has a header, or a line that starts with an image's name."""
     try:
         text = path.read_text("utf-8-sig")
     except UnicodeDecodeError as error:
         raise AnnotationError(f"{path} is not UTF-8 text (at byte {error.start}): save it as UTF-8") from error
     for delimiter in ",;\t|":
-        rows = _rows(text, delimiter, path)
-        for index, (number, cells) in enumerate(rows[:20]):
-            columns = _header(cells)
-            if missing := [key for key in _NEEDED if key not in columns]:
-                if len(columns.keys() - {"width", "height"}) >= 3:
-                    names = " or ".join(_COLUMNS[missing[0]].split()[:4])
-                    raise AnnotationError(f"{path}, line {number}: the header has no column named {names}")
-            else:
-                return columns, len(cells), delimiter, rows[index + 1 :]
-            if len(cells) > 1 and re.search(r"\.[A-Za-z]{3,4}$", cells[0]):
-                if any(len([cell for cell in before if cell]) > 4 for _, before in rows[:index]):
-                    raise AnnotationError(f"{path}, line {rows[index - 1][0]}: name the columns {', '.join(_NEEDED)}")
-                return {key: position for position, key in enumerate(_NEEDED)}, len(_NEEDED), delimiter, rows[index:]
+        if table := _skip_title(_rows(text, delimiter, path), delimiter, path):
+            return table
     raise AnnotationError(f"{path} has neither a header that names {', '.join(_NEEDED)}, nor lines of those six")
+
+
+def _skip_title(rows: Rows, delimiter: str, path: Path) -> _Table | None:
+    """The table from its header, or else from its first line of data, on. None if neither is near the top."""
+    for index, (number, cells) in enumerate(rows[:_MOST_TITLE_ROWS]):
+        if _is_header(cells, f"{path}, line {number}"):
+            return _Table(_header(cells), len(cells), delimiter, rows[index + 1 :])
+        if len(cells) > 1 and _ENDS_IN_EXTENSION.search(cells[0]):
+            # Without a header, the columns are keras-frcnn's. But a wide row above may be a header that we cannot read.
+            if any(sum(map(bool, above)) > _MOST_CELLS_IN_A_TITLE for _, above in rows[:index]):
+                raise AnnotationError(f"{path}, line {rows[index - 1][0]}: name the columns {', '.join(_NEEDED)}")
+            columns = {key: position for position, key in enumerate(_NEEDED)}
+            return _Table(columns, len(_NEEDED), delimiter, rows[index:])
+    return None
+
+
+def _is_header(cells: list[str], where: str) -> bool:
+    """Whether a row names all the columns that are needed. One that names a good part of them is an error."""
+    named = _header(cells).keys() - {"width", "height"}
+    missing = [key for key in _NEEDED if key not in named]
+    if missing and len(named) >= len(_NEEDED) / 2:
+        usual_names = _COLUMNS[missing[0]].split()[:4]
+        raise AnnotationError(f"{where}: the header has no column named {' or '.join(usual_names)}")
+    return not missing
 
 
 def _rows(text: str, delimiter: str, path: Path) -> Rows:
@@ -113,6 +136,7 @@ def _rows(text: str, delimiter: str, path: Path) -> Rows:
 
 
 def _header(cells: list[str]) -> dict[str, int]:
+    """The index of each known column that these cells name."""
     names = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
     found = {key: [name for name in aliases.split() if name in names] for key, aliases in _COLUMNS.items()}
     return {key: names.index(present[0]) for key, present in found.items() if present}

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 from resnet_keras.detection.data.records import (
@@ -71,19 +72,22 @@ def _split_lists(root: Path) -> dict[str, Path]:
 
 def _listed(listing: Path | None, files: list[Path], folder: Path) -> list[Path]:
     """The files that a split's list names, by their stems or by their paths within `folder`."""
-    by_name = defaultdict(list)
+    by_path, by_stem = defaultdict(list), defaultdict(list)
     for path in files:
-        by_name[path.relative_to(folder).with_suffix("").as_posix()].append(path)
-    for path in files:
-        if path.parent != folder and by_name.get(path.stem, [path])[0].parent != folder:
-            by_name[path.stem].append(path)
+        by_path[path.relative_to(folder).with_suffix("").as_posix()].append(path)
+        by_stem[path.stem].append(path)
+
+    def look_up(line: str) -> list[Path]:
+        """A line may add the image's extension, or a flag after a space. An exact path wins over a bare stem."""
+        first_word = Path(line.split()[0])
+        without_extension = (first_word.parent / first_word.stem).as_posix()
+        exact = by_path.get(line) or by_path.get(without_extension)
+        return exact or by_stem.get(line) or by_stem.get(first_word.stem, [])
 
     chosen = []
     for number, line in enumerate(listing.read_text("utf-8-sig").splitlines() if listing else [], 1):
         if name := line.strip().replace("\\", "/"):
-            first_word = Path(name.split()[0])
-            spellings = (name, (first_word.parent / first_word.stem).as_posix(), first_word.stem)
-            found = next(filter(None, map(by_name.get, spellings)), [])
+            found = look_up(name)
             if len(found) != 1:
                 problem = f"both {found[0]} and {found[1]} could be" if found else "there is no annotation file for"
                 raise AnnotationError(f"{listing}, line {number}: {problem} {name}")
@@ -108,6 +112,15 @@ def _records(root: Path, files: list[Path]) -> list[Record]:
     return list(records.values())
 
 
+class _Match(NamedTuple):
+    """How well an image fits an XML file. Matches are compared field by field, so an earlier field counts more."""
+
+    has_both_names: bool  # the XML file's own, and the one in its <filename>
+    nearness: int  # 0 in the likeliest folder, and less in others
+    was_renamed_with_xml: bool  # It has the XML file's name and the stated extension, so <filename> is just stale.
+    has_either_name: bool
+
+
 def _image_of(xml: Path, filename: str, by_stem: dict[str, list[Path]], homes: tuple[Path, ...]) -> Path:
     """The image that an XML file describes. Masks and drawings often share its stem, and <filename> may be stale.
 
@@ -117,26 +130,30 @@ def _image_of(xml: Path, filename: str, by_stem: dict[str, list[Path]], homes: t
         by_stem: all images, by their stems in lower case.
         homes: the folders in which the image is expected, the likeliest first.
     """
-    named = Path(filename.lower())
-    stems = {xml.stem.lower(), Path(xml.stem.lower()).stem, named.stem, named.name}
+    own_name, stated = xml.stem.lower(), Path(filename.lower())
+    # Either name may come with or without the image's extension, as in `1.jpg.xml` or <filename>1</filename>.
+    stems = sorted({own_name, Path(own_name).stem, stated.name, stated.stem})
+    matches: dict[Path, _Match] = {}
+    for image in (image for stem in stems for image in by_stem.get(stem, [])):
+        names = (image.stem.lower(), image.name.lower())
+        has_own_name, has_stated_name = own_name in names, stated.name in names
+        has_stated_extension = image.suffix.lower() == stated.suffix
+        is_at_home = image.parent in homes
+        if not (has_own_name or has_stated_name or stated.stem in names):
+            continue
+        if stated.suffix in SUFFIXES and not has_stated_extension and not is_at_home:
+            continue  # This is `masks/1.png`, which must not stand in for a missing `1.jpg`.
+        matches[image] = _Match(
+            has_both_names=has_own_name and has_stated_name,
+            nearness=-homes.index(image.parent) if is_at_home else -len(homes),
+            was_renamed_with_xml=has_own_name and has_stated_extension,
+            has_either_name=has_own_name or has_stated_name,
+        )
 
-    def evidence(image: Path) -> tuple[bool, int, bool, bool]:
-        has_xml_name = xml.stem.lower() in (image.stem.lower(), image.name.lower())
-        has_filename = named.name in (image.stem.lower(), image.name.lower())
-        nearness = -homes.index(image.parent) if image.parent in homes else -len(homes)
-        is_renamed_with_xml = has_xml_name and image.suffix.lower() == named.suffix
-        return has_xml_name and has_filename, nearness, is_renamed_with_xml, has_xml_name or has_filename
-
-    def is_plausible(image: Path) -> bool:
-        """Away from its usual folders, an image with another extension than the stated one is no match."""
-        is_named = evidence(image)[-1] or image.stem.lower() == named.stem
-        return is_named and (image.parent in homes or named.suffix not in SUFFIXES - {image.suffix.lower()})
-
-    candidates = [image for stem in sorted(stems) for image in by_stem.get(stem, []) if is_plausible(image)]
-    candidates.sort(key=evidence, reverse=True)
-    if len(candidates) > 1 and evidence(candidates[0]) == evidence(candidates[1]):
-        raise AnnotationError(f"{xml} could describe {candidates[0]} or {candidates[1]}: move or rename one")
-    return candidates[0] if candidates else homes[0] / filename
+    best = [image for image, match in matches.items() if match == max(matches.values())]
+    if len(best) > 1:
+        raise AnnotationError(f"{xml} could describe {best[0]} or {best[1]}: move or rename one")
+    return best[0] if best else homes[0] / filename
 
 
 def _record(path: Path) -> Record:

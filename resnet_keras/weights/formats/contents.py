@@ -15,7 +15,7 @@ from resnet_keras.network.facts import Facts
 from resnet_keras.utils.errors import WeightsError
 
 LIMITS = {
-    "bytes in an archive member": 2 << 30,
+    "bytes in an archive, unpacked": 2 << 30,
     "bytes of JSON": 32 << 20,
     "entries": 20_000,
     "levels of nesting": 16,
@@ -45,7 +45,7 @@ def reading() -> Iterator[None]:
 
 def check_archive(archive: zipfile.ZipFile) -> None:
     within_limit(len(archive.infolist()), "entries")
-    within_limit(sum(member.file_size for member in archive.infolist()), "bytes in an archive member")
+    within_limit(sum(member.file_size for member in archive.infolist()), "bytes in an archive, unpacked")
 
 
 def parse_json(text: str | bytes) -> Any:
@@ -71,20 +71,28 @@ class StoredTensor:
 
 
 def _has_hole(kernel: np.ndarray) -> bool:
-    """Whether a dense kernel has a long run of zeros that starts or ends within a row.
+    """Whether a kernel has a stretch of zeros that pruning does not explain.
 
-    Pruning looks different: it clears whole rows, or single values all over.
+    Pruning clears single values all over a kernel, or many whole rows, or everything. A broken download leaves one
+    or two long runs, which begin or end in the middle of a row.
     """
     values = kernel.ravel(order="K")  # This is the order in the file.
-    if kernel.ndim < 2 or values[::_SHORTEST_HOLE].all():
+    if kernel.ndim < 2 or values[::_SHORTEST_HOLE].all() or not values.any():
         return False
-    edges = np.flatnonzero(np.diff(values == 0, prepend=False, append=False))
-    starts, stops = edges[::2], edges[1::2]
-    is_long = stops - starts >= _SHORTEST_HOLE
-    is_dense = (~is_long).sum() <= (values != 0).sum() / 1000 and values.any()
-    # PyTorch stores a filter's taps together, and Keras a tap's filters. Both kinds of row are multiples of this.
-    row = math.gcd(*kernel.shape[-2:])
-    return bool(is_dense and is_long.sum() <= 2 and (is_long & ((starts % row > 0) | (stops % row > 0))).any())
+    runs = _runs_of_zeros(values)
+    long_runs = runs[runs[:, 1] - runs[:, 0] >= _SHORTEST_HOLE]
+    has_zeros_all_over = len(runs) - len(long_runs) > np.count_nonzero(values) / 1000
+    if has_zeros_all_over or len(long_runs) > 2:
+        return False
+    # A row's length is a multiple of the input channels in PyTorch's layout, and of the filters in Keras's.
+    inputs, filters = kernel.shape[-2:]
+    return bool((long_runs % math.gcd(inputs, filters)).any())
+
+
+def _runs_of_zeros(values: np.ndarray) -> np.ndarray:
+    """The start and stop of each run, as (runs, 2)."""
+    changes = np.diff(values == 0, prepend=False, append=False)
+    return np.flatnonzero(changes).reshape(-1, 2)
 
 
 @dataclass

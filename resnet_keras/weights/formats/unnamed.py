@@ -1,8 +1,22 @@
 """Names for the layers of a `.weights.h5` that stores none, worked out from their order and shapes."""
 
-from resnet_keras.network.layer_names import STEM_CONV, Position, name_of
+from typing import NamedTuple
+
+from resnet_keras.network.layer_names import SHORTCUT, STEM_CONV, Position, name_of
 from resnet_keras.utils.errors import WeightsError
-from resnet_keras.weights.formats.contents import Contents, StoredTensor
+from resnet_keras.weights.formats.contents import Contents
+
+
+class _Kernel(NamedTuple):
+    rows: int
+    columns: int
+    inputs: int
+    filters: int
+
+
+class _Block(NamedTuple):
+    kernels: list[_Kernel]  # in the order of the file
+    has_shortcut_conv: bool
 
 
 def name_by_position(unnamed: Contents, contents: Contents) -> None:
@@ -16,12 +30,19 @@ def name_by_position(unnamed: Contents, contents: Contents) -> None:
         [path for path in layers if path.rpartition("/")[0] == folder and kind in path.rpartition("/")[2]]
         for kind in ("conv2d", "batch_normalization")
     )
-    positions, shortcut_is_last = _positions([layers[path][0] for path in convs])
+    kernels = [_Kernel(*layers[path][0].shape) for path in convs]
+    blocks = _group_into_blocks(kernels)
+    shortcut_index = _index_of_shortcut(blocks)
+    positions = _positions(blocks, shortcut_index)
     if len(norms) < len(positions):
         raise WeightsError("it has fewer batch normalisations than convs, like ResNet v2, which we cannot run")
 
-    # Of the usual writers, only these two list the shortcut before a block's last conv.
-    naming = "caffe" if shortcut_is_last else "keras.applications" if len(layers[stem]) == 2 else "keras-hub"
+    # keras.applications (with biases) and keras-hub (without) list the shortcut before a bottleneck's last conv.
+    if shortcut_index == 3:
+        naming = "caffe"
+    else:
+        has_bias = len(layers[stem]) == 2
+        naming = "keras.applications" if has_bias else "keras-hub"
     contents.is_unnamed = True
     for position, conv, norm in zip(positions, convs, norms, strict=False):
         contents.add(name_of(position, naming), layers.pop(conv))
@@ -32,31 +53,47 @@ def name_by_position(unnamed: Contents, contents: Contents) -> None:
     contents.names |= {path.rpartition("/")[2] for path in unnamed.names}
 
 
-def _positions(kernels: list[StoredTensor]) -> tuple[list[Position], bool]:
-    shapes = [kernel.shape for kernel in kernels]
-    units = [1, 2, 3] if shapes[1][0] == 1 else [1, 2]
-    blocks: list[list[tuple[int, ...]]] = []
-    start, channels = 1, shapes[0][3]
-    while start + len(units) <= len(shapes) and shapes[start][2] == channels:
-        width = shapes[start][3] * (4 if len(units) == 3 else 1)
-        size = len(units) + (width != channels)
-        if width < channels or start + size > len(shapes):
-            break  # the user's own convs follow
-        blocks.append(shapes[start : start + size])
-        start, channels = start + size, width
+def _group_into_blocks(kernels: list[_Kernel]) -> list[_Block]:
+    """Cut the convs after the stem into blocks. Where they stop fitting a block, the user's own convs begin."""
+    stem, *remaining = kernels
+    is_bottleneck = remaining[0].rows == 1
+    branch_length, widening = (3, 4) if is_bottleneck else (2, 1)
+    blocks, channels = [], stem.filters
+    while remaining and remaining[0].inputs == channels:
+        output_channels = remaining[0].filters * widening
+        has_shortcut_conv = output_channels != channels
+        count = branch_length + 1 if has_shortcut_conv else branch_length
+        if output_channels < channels or count > len(remaining):
+            break
+        blocks.append(_Block(remaining[:count], has_shortcut_conv))
+        remaining, channels = remaining[count:], output_channels
+    return blocks
 
-    # In stage 2 the shortcut and the last conv have one shape. Later stages show which comes first.
-    projecting = [block for block in blocks if len(block) > len(units)]
-    if len(projecting) < 2:
+
+def _index_of_shortcut(blocks: list[_Block]) -> int:
+    """Where among a block's convs this file lists the shortcut.
+
+    In stage 2 the shortcut and the last conv have the same shape, so it takes a later stage to tell.
+    """
+    with_shortcut = [block.kernels for block in blocks if block.has_shortcut_conv]
+    if len(with_shortcut) < 2:
         raise WeightsError("it stores no layer names, and its convs are not in the order of a ResNet")
-    last = projecting[-1]
-    shortcut = last.index((1, 1, last[0][2], max(shape[3] for shape in last)))
+    kernels = with_shortcut[-1]
+    shortcut = _Kernel(1, 1, inputs=kernels[0].inputs, filters=max(kernel.filters for kernel in kernels))
+    return kernels.index(shortcut)
 
+
+def _positions(blocks: list[_Block], shortcut_index: int) -> list[Position]:
+    """The position of each conv, in the order of the file. A later block with a shortcut conv opens a new stage."""
     positions, stage, index = [STEM_CONV], 2, 0
-    for number, block in enumerate(blocks):
-        projects = len(block) > len(units)
-        if number:
-            stage, index = (stage + 1, 0) if projects else (stage, index + 1)
-        order = [*units[:shortcut], 0, *units[shortcut:]] if projects else units
-        positions += [Position(stage, index, unit, False) for unit in order]
-    return positions, shortcut == 3
+    for block in blocks:
+        if block.has_shortcut_conv and block is not blocks[0]:
+            stage, index = stage + 1, 0
+        if block.has_shortcut_conv:
+            units = list(range(1, len(block.kernels)))
+            units.insert(shortcut_index, SHORTCUT)
+        else:
+            units = list(range(1, len(block.kernels) + 1))
+        positions += [Position(stage, index, unit, norm=False) for unit in units]
+        index += 1
+    return positions
