@@ -128,13 +128,14 @@ def each_embedding(
 
 def preprocessing_of(graph: ModelGraph) -> Pixels:
     """How photos are to be prepared for a model. One that does not take RGB in 0..255 gets a ValueError."""
-    model, layer, node = graph.model, graph.preprocessing, graph.of_kind("Preprocessing")
+    model, layer = graph.model, graph.preprocessing
     if layer is None or layer.given:
         raise ValueError(
             f"the preprocessing of {model.name} is unknown: build it with include_preprocessing=True, "
             "or begin it with rk.Preprocessing(weights)"
         )
-    has_steps_before = node and any(not step.is_passive and not step.only_trains for step in node.upstream())
+    before = (step for node in graph.nodes if node.kind == "Preprocessing" for step in node.upstream())
+    has_steps_before = any(not step.is_passive and not step.only_trains for step in before)
     if has_steps_before and not takes_plain_pixels(model):
         refuse_leftover_steps(model)
         raise ValueError(

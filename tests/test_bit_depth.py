@@ -35,13 +35,13 @@ def png(path, values):
     return path
 
 
-def tiff(path, values, bits=None, maximum=None, compressed=False):
+def tiff(path, values, bits=None, maximum=None, compressed=False, inverted=False):
     data, samples = values.tobytes(), 3 if values.ndim == 3 else 1
     if bits == 12:
         data = np.packbits((values.reshape(-1, 1) >> np.arange(11, -1, -1)) & 1).tobytes()
     data = zlib.compress(data) if compressed else data
     tags = {256: values.shape[1], 257: len(values), 258: bits or 8 * values.itemsize, 259: 8 if compressed else 1}
-    tags |= {262: 1 + (samples == 3), 273: 8, 277: samples, 278: len(values), 279: len(data)}
+    tags |= {262: 0 if inverted else 1 + (samples == 3), 273: 8, 277: samples, 278: len(values), 279: len(data)}
     tags |= ({281: maximum} if maximum else {}) | {339: 1 + "uif".index(values.dtype.kind)}
     data += b"\0" * (len(data) % 2)
     entries = b"".join(struct.pack("<HHIHxx", tag, 3, 1, value) for tag, value in tags.items())
@@ -65,6 +65,7 @@ def assert_shows(source, expected, value_range=None):
     [
         lambda path: tiff(path, on_range(GRAY, 0, 4095), bits=12),
         lambda path: tiff(path, on_range(GRAY, 0, 1023), maximum=1023),
+        lambda path: tiff(path, on_range(255 - GRAY, 0, 65535), inverted=True),
         lambda path: pgm(path, on_range(GRAY, 0, 4095), 4095),
         lambda path: pgm(path, on_range(GRAY, 0, 65535), 65535),
         lambda path: png(path, on_range(GRAY, 0, 65535) + 9),

@@ -16,6 +16,7 @@ LEFTOVERS = {
     "torch": lambda x: imagenet_utils.preprocess_input(x, mode="torch"),
     "-1..1": lambda x: imagenet_utils.preprocess_input(x, mode="tf"),
     "Lambda": lambda x: layers.Lambda(imagenet_utils.preprocess_input)(x),
+    "our own": lambda x: rk.Preprocessing(name="first")(x),
     "division": lambda x: x / 255,
     "nested": lambda x: keras.Sequential([layers.RandomFlip(), layers.Rescaling(1 / 255)])(x),
     "Normalization": lambda x: layers.Normalization(mean=[120] * 3, variance=[3600] * 3)(x),

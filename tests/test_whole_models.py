@@ -127,6 +127,13 @@ def test_a_part_that_cannot_be_rebuilt_is_named_by_convert_and_stops_export(befo
     assert not (tmp_path / "m.onnx").exists()
 
 
+@pytest.mark.parametrize("name", ["new.keras", "new.h5"])
+def test_our_preprocessing_stays_where_a_step_before_it_is_left_out(name):
+    keras.Sequential([keras.Input((None, None, 3)), layers.Resizing(41, 64), tiny()]).save("m.keras")
+    assert run(["convert", "m.keras", name]) == 0
+    assert_close(rk.resnet(weights=name)(pixels()), tiny()(pixels()))
+
+
 def test_detectors_are_not_exported(tmp_path, capsys):
     model = rk.detection.FasterRCNN(["cat"], TINY_BASIC, None, size=32, channels=16)
     model.save("ours.keras")

@@ -3,6 +3,7 @@
 import keras
 
 from resnet_keras.fast.rewrite import POLICIES, rewrite
+from resnet_keras.graph.walk import graph_of
 from resnet_keras.network.base import Tensor
 from resnet_keras.utils.errors import one_of
 from resnet_keras.utils.hardware import warn_if_slow
@@ -37,8 +38,11 @@ def optimize(model: keras.Model, precision: str = "float32") -> keras.Model:
         twin = keras.Sequential([model.inputs[0], *model.layers], name=name)
     else:
         twin = keras.Model(model.input, model.output, name=name)
+    graph = graph_of(twin)
 
     def call(inputs: Tensor, training: bool | None = None, mask: Tensor | None = None) -> Tensor:
+        if graph_of(twin) is not graph:  # `Sequential.add` and `pop` build a new graph.
+            raise ValueError(f"the layers of {name} have changed since rk.optimize: call rk.optimize again")
         return rewritten(inputs, training=training)
 
     twin.call = call

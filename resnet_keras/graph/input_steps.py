@@ -3,7 +3,6 @@
 That layer takes RGB in 0..255. A `preprocess_input` or `/ 255` left over from other code ruins the model's answers.
 """
 
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -94,7 +93,7 @@ def _compute(source: _Source, known: dict[_Source, Tensor | None]) -> Tensor | N
     if source.call is None:
         return _plain_image(source.tensor)
     layer = source.call.operation
-    if isinstance(layer, PixelNormalization):
+    if isinstance(layer, PixelNormalization) and layer.given:
         return None
     if source not in known:
         inputs = [_compute(each, known) for each in source.inputs]

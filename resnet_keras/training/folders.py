@@ -69,8 +69,9 @@ def _split_folders(root: Path, groups: Groups) -> dict[str, Path]:
         return {}
     train, val, test = (_named_as(kind, groups) for kind in ("train", "val", "test"))
     has_other_folders = not all(map(split_kind_within, groups))
+    has_second_split = any(split_kind(name) or _holds_classes(root / name, groups[name]) for name in val + test)
     # In `learn/cat test/cat` nothing is called train, and in `bus car train/steam train/diesel` it may be a vehicle.
-    if not train or (has_other_folders and not val and not test):
+    if not train or (has_other_folders and not has_second_split):
         doubtful = (train or val or test)[0]
         raise ValueError(
             f"{root / doubtful} may be a split or a class. If {root} holds splits, give the one to train on as the "
@@ -81,7 +82,7 @@ def _split_folders(root: Path, groups: Groups) -> dict[str, Path]:
         if len(names) > 1:
             raise ValueError(f"both {names[0]} and {names[1]} in {root} look like the {kind} split: rename one")
         if names:
-            folders[kind] = root / names[0]
+            folders[kind] = _unwrapped(root / names[0], groups[names[0]])
     return folders
 
 
@@ -89,14 +90,23 @@ def _may_hold_splits(root: Path, groups: Groups) -> bool:
     """One name alone does not tell: `bus car train` and `freight_train passenger_train` are classes."""
     kinds = [split_kind_within(name) for name in groups]
     # As in `train/cat train/dog`.
-    one_holds_classes = any(
-        kind and len(_by_subfolder(root / name, groups[name])) > 1 for name, kind in zip(groups, kinds, strict=True)
-    )
+    one_holds_classes = any(_holds_classes(root / name, groups[name]) for name in groups if split_kind_within(name))
     # As in `train test unsorted`.
     two_are_called_so = len({split_kind(name) for name in groups} - {None}) > 1
     # As in `seg_train seg_test`.
     all_are_named_alike = all(kinds) and len(set(kinds)) > 1
     return one_holds_classes or two_are_called_so or all_are_named_alike
+
+
+def _holds_classes(folder: Path, images: list[Path]) -> bool:
+    return len(_by_subfolder(_unwrapped(folder, images), images)) > 1
+
+
+def _unwrapped(folder: Path, images: list[Path]) -> Path:
+    """Unpacking an archive often leaves one more level, as in `train/train/cat` or `train/images/cat`."""
+    names = list(_by_subfolder(folder, images))
+    is_wrapper = len(names) == 1 and (split_kind_within(names[0]) or names[0].lower() in ("images", "data"))
+    return _unwrapped(folder / names[0], images) if is_wrapper else folder
 
 
 def _named_as(kind: str, groups: Groups) -> list[str]:

@@ -45,7 +45,10 @@ def deep_to_bytes(image: Image.Image, stated: Range | None) -> np.ndarray:
             kind = "floating-point" if values.dtype.kind == "f" else "signed"
             raise ImageError(f"it holds {kind} values from {low:g} to {high:g}, and records no range. {_STATE_IT}")
         value_range = (0, 255)
-    return scale_to_bytes(values, value_range)
+    scaled = scale_to_bytes(values, value_range)
+    # Some scanners store white as zero, which Pillow undoes only in 8-bit images.
+    zero_is_white = getattr(image, "tag_v2", {}).get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0
+    return 255 - scaled if zero_is_white else scaled
 
 
 def scale_to_bytes(values: np.ndarray, value_range: Range | None) -> np.ndarray:

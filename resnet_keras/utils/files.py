@@ -23,8 +23,8 @@ def is_same(first: PathLike, second: PathLike) -> bool:
 
 
 def is_hidden(path: Path) -> bool:
-    """Whether this is a dot file, or the folder that macOS adds to archives."""
-    return path.name.startswith(".") or path.name == "__MACOSX"
+    """Whether this is a dot file, or a folder that macOS or a Synology drive keeps for itself."""
+    return path.name.startswith(".") or path.name in ("__MACOSX", "@eaDir")
 
 
 def files_below(folder: Path) -> Iterator[Path]:

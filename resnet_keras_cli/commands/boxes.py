@@ -14,7 +14,7 @@ from resnet_keras.utils.images import Source
 from resnet_keras.utils.splits import split_kind
 from resnet_keras.utils.tables import Table
 from resnet_keras_cli.commands.output import for_each, say
-from resnet_keras_cli.commands.targets import check_target, writing
+from resnet_keras_cli.commands.targets import check_target, is_signed, writing
 
 
 def _first_split(data: str, names: tuple[str, ...]) -> detection.Annotations | None:
@@ -70,8 +70,15 @@ def _plan_drawings(sources: list[Source], folder: str) -> dict[str, Path]:
     return drawings
 
 
+def _is_drawing_in(folder: str, image: Path) -> bool:
+    return is_same(image.parent, folder) and is_signed(image)
+
+
 def detect(model: str, images: list[str], draw: str | None = None, as_json: bool = False, **options: Any) -> int:
     sources = rk.list_images(images)
+    if draw and not any(is_same(draw, image) for image in images):
+        # Earlier drawings may lie below a folder that is searched.
+        sources = [path for path in sources if str(path) in images or not _is_drawing_in(draw, Path(str(path)))]
     drawings = _plan_drawings(sources, draw) if draw else {}
 
     def show(image: str, found: detection.Detections) -> None:

@@ -28,7 +28,11 @@ class Rebuilt:
         """What goes into the model and what comes out, in words."""
         graph = ModelGraph(self.model)
         pixels, (_, height, width, _) = graph.fed_pixels(), self.model.input.shape
-        takes = "pixels in 0..255" if graph.preprocessing else str(pixels or "what it was trained on")
+        takes = (
+            "pixels in 0..255"
+            if graph.preprocessing
+            else str(pixels or "images that you have prepared as in its training")
+        )
         if height:
             takes += f", at {height}x{width}"
         elif pixels:
@@ -49,11 +53,16 @@ def rebuild(weights: str, depth: int | None, variant: str | None, *, for_other_r
         keeps_bare_input = file.has_graph and not steps and (file.is_ours or not for_other_runtimes)
         preprocess = file.pixels is not None and not keeps_bare_input
         arguments, left_out = _ending(file)
-        if not preprocess:
+        image = keras.Input((*(file.input_size or (None, None)), file.channels), name="image")
+        options = {"include_top": bool(file.top), "input_tensor": image, "include_preprocessing": preprocess}
+        if file.pixels is None and steps and steps[0].kind == "Preprocessing" and not steps[0].config["given"]:
+            # The steps in front of our own layer cannot be rebuilt, but that layer can.
+            options["input_tensor"] = rk.Preprocessing(steps[0].config["weights"])(image)
+            left_out += [step.name for step in steps[1:]]
+        elif not preprocess:
             arguments["include_preprocessing"] = False
             left_out += [step.name for step in steps]
-        shape = (*(file.input_size or (None, None)), file.channels)
-        model = rk.resnet(depth, source, variant, include_top=bool(file.top), input_shape=shape, **arguments)
+        model = rk.resnet(depth, source, variant, **options | arguments)
 
         added = []
         had_preprocessing = steps or "preprocessing" in file.contents.names or file.facts.has_preprocessing

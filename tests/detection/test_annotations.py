@@ -123,6 +123,19 @@ def test_an_open_quote_never_swallows_rows(ending, rows, tmp_path):
         read_annotations(table(tmp_path, *lines))
 
 
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (["0.png 1 1 9 9 red", "1.png,1,1,9,9,red"], "line 1: expected 6 fields"),
+        (['0.png,1,1,9,9,"red', "1.png"], "line 1: a quote opens"),
+        (["path,type,name,x1,y1,x2,y2", "0.png,rectangle,red,1,1,9,9"], "either type or name"),
+    ],
+)
+def test_no_line_or_column_is_passed_over(lines, message, rows, tmp_path):
+    with pytest.raises(AnnotationError, match=message):
+        read_annotations(table(tmp_path, *lines))
+
+
 def test_a_note_may_span_lines(rows, tmp_path):
     path = table(
         tmp_path, "path,x1,y1,x2,y2,class,note", '0.png,1,1,9,9,red,"blurred,\nbut fine"', "1.png,1,1,9,9,red,"
@@ -150,7 +163,7 @@ def test_a_blank_or_unknown_split_is_refused(split, message, rows, tmp_path):
 
 def test_a_table_may_state_the_images_size_or_the_boxs(rows, tmp_path):
     header = "filename,width,height,class,xmin,ymin,xmax,ymax"
-    for size in ("160,128", "8,20"):
+    for size in ("160,128", "8,20", "10,21"):
         assert len(read_annotations(table(tmp_path, header, f"0.png,{size},red,1,1,9,21"))) == 1
     with pytest.raises(AnnotationError, match=r"320x256, but .* is 160x128"):
         read_annotations(table(tmp_path, header, "0.png,320,256,red,1,1,9,21"))
@@ -197,6 +210,8 @@ def voc_folder(root, annotations, images):
         ({"1.xml": "photo.jpg"}, "photo.jpg masks/1.png", "photo.jpg"),
         ({"1.xml": "1.jpg", "2.xml": "1.jpg"}, "1.jpg 2.jpg 2.png", "1.jpg 2.jpg"),
         ({"1.xml": "1.jpg", "2.xml": "1.jpg"}, "1.png 2.png", "1.png 2.png"),
+        ({"train/annotations/1.xml": "", "test/annotations/1.xml": ""}, "train/1.jpg test/1.jpg", "train/1.jpg"),
+        ({"Annotations/day/1.xml": "", "Annotations/test_rig/2.xml": ""}, "1.jpg 2.jpg", "1.jpg 2.jpg"),
         ({"1.jpg.xml": ""}, "1.jpg", "1.jpg"),
         (
             {"Annotations/a/1.xml": "1.jpg", "Annotations/train/1.xml": "1.jpg"},

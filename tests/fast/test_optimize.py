@@ -113,6 +113,14 @@ def test_training_goes_on_from_a_saved_one_as_if_it_had_never_stopped(tmp_path):
     assert_close(again(pixels()), fast(pixels()), 1e-3)
 
 
+def test_a_layer_that_is_added_later_is_never_ignored():
+    fast = FORMS["sequential"]()
+    fast.add(layers.Dense(3))
+    with pytest.raises(ValueError, match=r"call rk\.optimize again"):
+        fast(pixels())
+    assert rk.optimize(fast)(pixels()).shape == (2, 3)
+
+
 def test_its_weight_file_is_the_originals(tmp_path):
     rk.optimize(tiny()).save_weights(tmp_path / "w.weights.h5")
     (blank := tiny(seed=1)).load_weights(tmp_path / "w.weights.h5")

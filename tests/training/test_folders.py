@@ -50,6 +50,7 @@ def test_classes_may_be_named_like_splits(folders, tmp_path):
 @pytest.mark.parametrize(
     ("folders", "message"),
     [
+        ("bus/a bus/b train/steam train/diesel test_tube", "may be a split or a class"),
         ("train test", "needs a folder of images for each"),
         ("bus car train/steam train/diesel", "may be a split or a class"),
         ("learn/cat learn/dog test/cat test/dog", "may be a split or a class"),
@@ -60,6 +61,12 @@ def test_classes_may_be_named_like_splits(folders, tmp_path):
 def test_a_doubtful_layout_is_refused(folders, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         read_class_folders(lay_out(tmp_path, folders), 0.25, 0)
+
+
+def test_splits_may_be_wrapped_in_one_more_folder(tmp_path):
+    folders = "seg_train/seg_train/cat seg_train/seg_train/dog seg_test/seg_test/cat seg_test/seg_test/dog seg_pred/x"
+    data = read_class_folders(lay_out(tmp_path, f"{folders} seg_train/seg_train/@eaDir"), 0, 0)
+    assert (data.classes, len(data.train), len(data.unused)) == (["cat", "dog"], 8, 12)
 
 
 def test_linked_folders_are_read_and_circles_are_not(tmp_path):

@@ -73,8 +73,8 @@ def _select(path: Path, split: str | None) -> Selection:
         raise AnnotationError(f"there is no file or folder {path}")
     if path.name.lower() == "annotations" and voc.roots_in(path):
         path = path.resolve().parent
-    if roots := voc.roots_in(path):
-        return voc.read(roots, split)
+    if voc.roots_in(path):
+        return voc.read(path, split)
     if files := coco.files_by_split(path):
         split = choose_split(list(files), split, path)
         return Selection(coco.read(files[split]), split)

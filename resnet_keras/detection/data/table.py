@@ -6,6 +6,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from resnet_keras.detection.data.decimals import decimal_mark, localised_numbers
 from resnet_keras.detection.data.records import (
     Box,
@@ -18,6 +20,7 @@ from resnet_keras.detection.data.records import (
     select_split,
 )
 from resnet_keras.utils.errors import AnnotationError
+from resnet_keras.utils.images import SUFFIXES
 
 # Names as they are after dropping case and punctuation, the likeliest first.
 _COLUMNS = {
@@ -59,6 +62,8 @@ def read(path: Path, split: str | None) -> Selection:
     mark = decimal_mark((row[key] for _, row in rows for key in _CORNERS), delimiter)
     records: dict[str, Record] = {}
     for where, row in rows:
+        if any("\n" in cell for cell in row.values()):
+            raise AnnotationError(f"{where}: a quote opens here, and is not closed before the next rows")
         if row["path"] not in records:
             records[row["path"]] = Record(find_image(row["path"], path.parent), where, split=row.get("split"))
         record = records[row["path"]]
@@ -76,7 +81,8 @@ def read(path: Path, split: str | None) -> Selection:
 def _image_size(size: list[float], corners: list[float]) -> tuple[float, ...] | None:
     """Columns called width and height give the image's size, unless they repeat the box's."""
     x1, y1, x2, y2 = corners
-    return None if abs(size[0] - (x2 - x1)) <= 1 and abs(size[1] - (y2 - y1)) <= 1 else tuple(size)
+    # A box's size may be rounded, and may count both of its edges.
+    return None if np.allclose(size, (x2 - x1, y2 - y1), atol=2) else tuple(size)
 
 
 def _read_table(path: Path) -> _Table:
@@ -100,9 +106,17 @@ def _skip_title(rows: Rows, delimiter: str, path: Path) -> _Table | None:
             # Without a header, the columns are keras-frcnn's. But a wide row above may be a header that we cannot read.
             if any(sum(map(bool, above)) > _MOST_CELLS_IN_A_TITLE for _, above in rows[:index]):
                 raise AnnotationError(f"{path}, line {rows[index - 1][0]}: name the columns {', '.join(_NEEDED)}")
+            for title_number, title in rows[:index]:
+                if _starts_with_image(title[0]):
+                    raise AnnotationError(f"{path}, line {title_number}: expected {len(_NEEDED)} fields, not {title}")
             columns = {key: position for position, key in enumerate(_NEEDED)}
             return _Table(columns, len(_NEEDED), delimiter, rows[index:])
     return None
+
+
+def _starts_with_image(text: str) -> bool:
+    """Whether a line is data that lacks its delimiters, and so must not be skipped as a title."""
+    return any(Path(word).suffix.lower() in SUFFIXES for word in text.split()[:1])
 
 
 def _is_header(cells: list[str], where: str) -> bool:
@@ -112,7 +126,14 @@ def _is_header(cells: list[str], where: str) -> bool:
     if missing and len(named) >= len(_NEEDED) / 2:
         usual_names = _COLUMNS[missing[0]].split()[:4]
         raise AnnotationError(f"{where}: the header has no column named {' or '.join(usual_names)}")
+    if not missing and _plain(cells[_header(cells)["class"]]) == "type" and "name" in map(_plain, cells):
+        raise AnnotationError(f"{where}: either type or name could hold the class: call that column class")
     return not missing
+
+
+def _plain(name: str) -> str:
+    """A column's name without case and punctuation."""
+    return re.sub(r"[\W_]", "", name.lower())
 
 
 def _rows(text: str, delimiter: str, path: Path) -> Rows:
@@ -137,6 +158,6 @@ def _rows(text: str, delimiter: str, path: Path) -> Rows:
 
 def _header(cells: list[str]) -> dict[str, int]:
     """The index of each known column that these cells name."""
-    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
+    names = [_plain(cell) for cell in cells]
     found = {key: [name for name in aliases.split() if name in names] for key, aliases in _COLUMNS.items()}
     return {key: names.index(present[0]) for key, present in found.items() if present}

@@ -1,7 +1,7 @@
 """Pascal VOC: a folder of XML files, or a VOCdevkit of such folders."""
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -19,7 +19,7 @@ from resnet_keras.detection.data.records import (
 from resnet_keras.utils.errors import AnnotationError
 from resnet_keras.utils.files import files_below, is_hidden
 from resnet_keras.utils.images import SUFFIXES, image_files
-from resnet_keras.utils.splits import split_kind_within
+from resnet_keras.utils.splits import split_kind, split_kind_within
 
 
 def _child(folder: Path, name: str) -> Path:
@@ -47,13 +47,13 @@ def roots_in(folder: Path) -> list[Path]:
     return [year for year in years if _child(year, "annotations") != year and roots_in(year)]
 
 
-def read(roots: list[Path], split: str | None) -> Selection:
+def read(folder: Path, split: str | None) -> Selection:
+    roots = roots_in(folder)
     lists = {root: _split_lists(root) for root in roots}
     if not any(lists.values()):
         records = [record for root in roots for record in _records(root, _xml_files(root))]
-        if {record.split for record in records} == {"train", None}:  # Here `train` is a class or a place.
-            records = [replace(record, split=None) for record in records]
-        return select_split(records, split, roots[0])
+        _take_splits_from_folders(records, folder)
+        return select_split(records, split, folder)
 
     split = choose_split(list({name for own in lists.values() for name in own}), split, roots[0])
     records, unlisted = [], 0
@@ -63,6 +63,22 @@ def read(roots: list[Path], split: str | None) -> Selection:
         records += _records(root, chosen)
         unlisted += len(files) - len(chosen)
     return Selection(records, split, {"other lists or none": unlisted} if unlisted else None)
+
+
+def _take_splits_from_folders(records: list[Record], folder: Path) -> None:
+    """Without lists, the XML files' folders may be the splits, as in `train/annotations` or `Annotations/val`."""
+
+    def kinds(kind_of: Callable[[str], str | None]) -> list[str | None]:
+        paths = (Path(record.where).parent.relative_to(folder) for record in records)
+        return [next(filter(None, map(kind_of, path.parts)), None) for path in paths]
+
+    # A name such as `test_rig` counts as a split only if all the others are splits too.
+    splits = kinds(split_kind_within)
+    if None in splits:
+        splits = kinds(split_kind)
+    if set(splits) != {"train", None}:  # With no other split beside it, `train` is a class or a place.
+        for record, split in zip(records, splits, strict=True):
+            record.split = split
 
 
 def _split_lists(root: Path) -> dict[str, Path]:
@@ -106,7 +122,6 @@ def _records(root: Path, files: list[Path]) -> list[Record]:
     for path in files:
         record, subfolder = _record(path), path.parent.relative_to(annotations)
         record.path = _image_of(path, record.path.name, by_stem, homes=(pictures / subfolder, path.parent, pictures))
-        record.split = next(filter(None, map(split_kind_within, subfolder.parts)), None)
         if (first := records.setdefault(record.path, record)) is not record:
             raise AnnotationError(f"both {first.where} and {path} describe {record.path}: is an image missing?")
     return list(records.values())
