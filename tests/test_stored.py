@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import resnet_keras as rk
-from tests.helpers import ROOT, assert_close, pixels
+from tests.helpers import ROOT, assert_close, pixels, randomise
 
 STORED = ROOT / "tests" / "stored"
 
@@ -25,6 +25,15 @@ def test_classifiers(name, tmp_path):
     for model in models + ([keras.saving.load_model(path)] if name.endswith(".keras") else []):
         assert_close(model(pixels()), expected)
         assert {found.label for found in rk.classify(model, pixels())[0]} == set("abcde")
+
+
+def test_the_weights_of_a_model_that_held_an_optimized_one(tmp_path):
+    model = keras.Sequential(
+        [keras.Input((None, None, 3)), rk.optimize(rk.resnet(weights=unpack("format_1.h5", tmp_path)))]
+    )
+    report = rk.load_weights(randomise(model, seed=1), unpack("nested_optimized_0.1.weights.h5", tmp_path))
+    assert not report.left and not report.unused
+    assert_close(model(pixels()), np.load(STORED / "expected.npz")["logits"])
 
 
 def test_detector(tmp_path):
