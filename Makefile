@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.base
 	$(BIN)/resnet-keras classify
 
+# Two processes share the work, so neither may take a whole GPU.
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	TF_FORCE_GPU_ALLOW_GROWTH=true $(BIN)/pytest -n 2 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
