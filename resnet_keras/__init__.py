@@ -1,14 +1,14 @@
 """ResNet for Keras 3: blocks, whole networks, and a loader for the weight files that people have."""
 
-import keras
-
-from resnet_keras import frcnn, plots
-from resnet_keras.fast import Predictor, export, optimize
+from resnet_keras import detection, frcnn, plots
+from resnet_keras.exporting import export
+from resnet_keras.fast import Predictor, optimize
 from resnet_keras.graph.stages import set_trainable, split, stages, summary
 from resnet_keras.inference import Prediction, classify, embed
 from resnet_keras.models import ResNet18, ResNet34, ResNet50, ResNet101, ResNet152, resnet
 from resnet_keras.network.blocks import conv_block, identity_block, stage, stem
 from resnet_keras.network.normalization import FixedBatchNormalization
+from resnet_keras.training.finetuning import finetune
 from resnet_keras.utils.bundled import SAMPLE_PHOTO
 from resnet_keras.utils.errors import ImageError, WeightsError
 from resnet_keras.utils.images import list_images
@@ -36,8 +36,10 @@ __all__ = [
     "WeightsError",
     "classify",
     "conv_block",
+    "detection",
     "embed",
     "export",
+    "finetune",
     "frcnn",
     "identity_block",
     "list_images",
@@ -53,9 +55,3 @@ __all__ = [
     "stem",
     "summary",
 ]
-
-if keras.backend.backend() == "tensorflow":  # training is built on tf.data and tf.distribute
-    from resnet_keras import detection
-    from resnet_keras.training.finetuning import finetune
-
-    __all__ += ["detection", "finetune"]

@@ -1,6 +1,5 @@
 """From images to labels and embeddings."""
 
-import itertools
 import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +11,9 @@ import numpy as np
 
 from resnet_keras.fast.cache import FrozenCache
 from resnet_keras.fast.predictor import PRECISIONS, Predictor
+from resnet_keras.fast.programs import without_tf32
+from resnet_keras.fast.shapes import BATCH_SIZES
+from resnet_keras.fast.streaming import stream
 from resnet_keras.graph.input_steps import refuse_leftover_steps, takes_plain_pixels
 from resnet_keras.graph.model_graph import ModelGraph
 from resnet_keras.graph.walk import unaltered_graph_of, walk
@@ -194,18 +196,18 @@ def _each_output(
     shape = input_shape(_whole(model).inputs[0].shape, pixels)
     read = partial(prepare, pixels=pixels, shape=shape)
 
-    batch_size = 128 if hardware.gpus() else 16
-    decoded = read_ahead(read, sources, 2 * batch_size)
-    run = None  # It is made for the first image that can be read, so that bad input fails without a wait.
-    while batch := list(itertools.islice(decoded, batch_size)):
-        rows: Iterator[np.ndarray] = iter(())
-        if readable := [image for image in batch if isinstance(image, np.ndarray)]:
-            run = run or _runner(model, part, precision, sources, read)
-            outputs = np.asarray(keras.tree.flatten(run(np.stack(readable)))[0], np.float32)
+    def make_run() -> Callable[[list[np.ndarray]], list[np.ndarray]]:
+        predict = _runner(model, part, precision, sources, read)
+
+        def run(images: list[np.ndarray]) -> list[np.ndarray]:
+            outputs = np.asarray(keras.tree.flatten(predict(np.stack(images)))[0], np.float32)
             refuse_overflow(outputs, precision)
-            rows = iter(outputs)
-        for image in batch:
-            yield image if isinstance(image, ImageError) else next(rows)
+            return list(outputs)
+
+        return run
+
+    batch_size, at_once = (BATCH_SIZES[-1], 3) if hardware.gpus() else (16, 1)
+    return stream(sources, read, make_run, batch_size, batches_at_once=at_once)
 
 
 def _runner(
@@ -221,8 +223,13 @@ def _runner(
     # loop, where compiling pays, so only the first call goes without.
     is_first_call, has_many_images = model not in _compiled, len(sources) > _FEW_IMAGES
     cache = _compiled.setdefault(model, FrozenCache())
-    if is_first_call and not has_many_images and precision == "float32":
-        return lambda batch: part(model)(batch.astype(np.float32), training=False)
+    if is_first_call and not has_many_images and precision == "float32" and not hardware.on_jax():
+        return partial(_run_uncompiled, part(model))
     # Full batches run as fast with a quick start as without.
     key = (part, precision, has_many_images)
     return cache.get(model, key, lambda: Predictor(part(model), precision, quick_start=has_many_images))
+
+
+def _run_uncompiled(model: keras.Model, batch: np.ndarray) -> Any:
+    with without_tf32():
+        return model(keras.ops.cast(keras.ops.convert_to_tensor(batch), "float32"), training=False)

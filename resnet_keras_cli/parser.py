@@ -90,7 +90,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     network(sub, weights=False)
 
     sub = command("export", "write a model for another runtime, preprocessing included")
-    sub.add_argument("source", nargs="?", help="the same as --weights")
+    sub.add_argument("source", nargs="?", help="the same as --weights; also a detector, or the folder of its run")
     sub.add_argument("target", help="a .tflite or .onnx file, or a folder for a SavedModel")
     network(sub)
 

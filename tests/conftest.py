@@ -13,6 +13,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_ignore_collect(collection_path):
+    """The other tests import TensorFlow, and start a process of their own where they need JAX."""
+    if keras.backend.backend() == "jax" and collection_path.is_file() and collection_path.name != "test_gpu.py":
+        return True
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """Where ../shared exists, all data should be at hand. Only a missing GPU or an optional package excuses a test."""

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 import resnet_keras as rk
 from resnet_keras import frcnn
+from tests.frcnn_models import MEANS, NN, detector, inputs
 from tests.helpers import (
     TINY,
     TINY_BASIC,
@@ -19,20 +20,6 @@ from tests.helpers import (
 )
 from tests.reference import weights_of
 from tests.weights import writing as w
-
-MEANS = np.array([103.939, 116.779, 123.68], "float32")
-NN = frcnn.Network(depth=TINY)
-
-
-def detector(nn=NN, classes=4, **head):
-    image, rois = keras.Input((None, None, 3)), keras.Input((None, 4))
-    base = nn.nn_base(image, trainable=True)
-    return keras.Model([image, rois], nn.rpn(base, 9)[:2] + nn.classifier(base, rois, 8, classes, **head))
-
-
-def inputs(batch=2, count=3, height=70, width=90):
-    rois = np.random.default_rng(0).integers(1, 4, (batch, count, 4)).astype("float32")
-    return [(pixels(height, width, batch) - MEANS) / 50, rois]
 
 
 @pytest.mark.parametrize("by_keras", [False, True])
@@ -173,3 +160,15 @@ def test_alternating_training_on_changing_sizes(monkeypatch):
             traces.clear()
     assert not traces
     assert (np.array(losses[-1]) < 0.8 * np.array(losses[0])).all()
+
+
+def test_xla_is_used_only_on_request_and_trains_alike(monkeypatch):
+    def two_steps(jit_compile):
+        model, x = randomise(detector()), inputs()
+        model.compile(keras.optimizers.SGD(1e-3), ["mse"] * 4, jit_compile=jit_compile)
+        return model.jit_compile, [model.train_on_batch(x, [0 * y for y in model(x)])[0] for _ in range(2)]
+
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda *_: [tf.config.PhysicalDevice("/GPU:0", "GPU")])
+    (by_default, expected), (on_request, losses) = two_steps("auto"), two_steps(True)
+    assert (by_default, on_request) == (False, True)
+    assert_close(losses, expected)

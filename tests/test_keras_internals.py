@@ -87,3 +87,28 @@ def test_is_tracing_plain_keras_step(xla):
     model.predict_on_batch(np.ones((1, 1)))
     tf.function(model)(np.ones((1, 1)))
     assert answers[-2:] == [not xla, False]
+
+
+@pytest.mark.parametrize("xla", [False, True])
+def test_is_for_xla(xla):
+    def in_a_loop():
+        return tf.map_fn(lambda _: tf.constant(int(keras_internals.is_for_xla())), tf.range(1))
+
+    assert tf.function(in_a_loop, jit_compile=xla, autograph=False)().numpy().tolist() == [xla]
+    assert not keras_internals.is_for_xla()
+
+
+def test_is_choosing_whether_to_compile(model, monkeypatch):
+    answers = []
+
+    class Asked:
+        def __bool__(self):
+            answers.append(keras_internals.is_choosing_whether_to_compile())
+            return True
+
+    model.get_layer("dropout").supports_jit = Asked()
+    model.compile(jit_compile=True)
+    assert answers == [False]
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda *_: [tf.config.PhysicalDevice("/GPU:0", "GPU")])
+    model.compile(jit_compile="auto")
+    assert answers[1]

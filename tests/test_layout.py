@@ -8,7 +8,10 @@ from tests.helpers import ROOT
 
 PACKAGE = ROOT / "resnet_keras"
 # Each may import itself and those before it.
-ORDER = "utils network graph weights fast planning models frcnn inference plots training detection __init__".split()  # noqa: SIM905
+ORDER = [
+    *("utils", "network", "graph", "weights", "fast", "planning", "models", "frcnn", "inference", "plots"),
+    *("training", "detection", "exporting", "__init__"),
+]
 MODULES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
 
 

@@ -12,13 +12,13 @@ import pytest
 from packaging.version import Version
 
 import resnet_keras as rk
+from tests.frcnn_models import inputs
 from tests.helpers import ROOT, assert_close, pixels
-from tests.test_frcnn import inputs
 
 WRITER = """
 import sys, numpy as np, resnet_keras as rk
 from tests.helpers import TINY_BASIC, pixels, randomise, tiny
-from tests.test_frcnn import detector, inputs
+from tests.frcnn_models import detector, inputs
 folder, classifier, frcnn = sys.argv[1], rk.optimize(tiny(norm="batch")), randomise(detector())
 classifier.compile("adam", "mse")
 classifier.train_on_batch(pixels(), np.ones((2, 5)))

@@ -7,9 +7,9 @@ from keras import layers
 
 import resnet_keras as rk
 from resnet_keras_cli import run
+from tests.frcnn_models import detector
 from tests.helpers import TINY, TINY_BASIC, assert_close, by_hand, pixels, randomise, tiny
 from tests.reference import weights_of
-from tests.test_frcnn import detector
 from tests.weights import writing as w
 
 SAVERS = {"m.keras": keras.Model.save, "m.h5": keras.Model.save, "m.weights.h5": keras.Model.save_weights}
@@ -134,15 +134,14 @@ def test_our_preprocessing_stays_where_a_step_before_it_is_left_out(name):
     assert_close(rk.resnet(weights=name)(pixels()), tiny()(pixels()))
 
 
-def test_detectors_are_not_exported(tmp_path, capsys):
+def test_no_detector_is_written_in_part(tmp_path, capsys):
     model = rk.detection.FasterRCNN(["cat"], TINY_BASIC, None, size=32, channels=16)
     model.save("ours.keras")
+    assert run(["export", "ours.keras", "m.tflite", "--depth", "50"]) == 1
+    assert "records its own depth" in capsys.readouterr().err
     w.classic("theirs.hdf5", weights_of(detector()))
-    for name in ("ours.keras", "theirs.hdf5"):
-        assert run(["export", name, "m.tflite"]) == 1
-        assert "holds a detector" in capsys.readouterr().err
-    with pytest.raises(ValueError, match="cannot write a detector"):
-        rk.export(model, "m.tflite")
+    assert run(["export", "theirs.hdf5", "m.tflite"]) == 1
+    assert "holds a detector" in capsys.readouterr().err
     with pytest.raises(ValueError, match=r"save it as a \.keras"):
         model.save("detector.h5")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["ours.keras", "theirs.hdf5"]

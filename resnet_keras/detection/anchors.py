@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from resnet_keras.detection.boxes import from_centres
+from resnet_keras.network.base import Tensor
 
 LEVELS = (3, 4, 5)  # a level's stride is 2 ** level
 Shapes = Sequence[Sequence[float]]  # (width, height) in pixels of the resized image
@@ -22,10 +23,17 @@ def by_level(shapes: Shapes) -> dict[int, Shapes]:
     return {level: [s for s in shapes if level_of(s) == level] for level in sorted(set(map(level_of, shapes)))}
 
 
-def grid(shapes: Shapes, level: int, rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
-    """The boxes of one level, in the order (row, column, shape)."""
-    cells = tf.cast(tf.stack(tf.meshgrid(tf.range(columns), tf.range(rows)), axis=-1), tf.float32)
-    return tf.reshape(from_centres((cells[:, :, None] + 0.5) * 2**level, tf.constant(shapes, tf.float32)), (-1, 4))
+def grid(shapes: Shapes, level: int, rows: Tensor, columns: Tensor, extents: Tensor) -> Tensor:
+    """The boxes of one level, as (batch, n, 4), in the order (row, column, shape).
+
+    Those of the cells beyond an image's extent are padding. `extents` is (batch, 2), in pixels.
+    """
+    cells = ops.arange(rows * columns, dtype="int32")
+    row = cells // columns
+    centres = (ops.cast(ops.stack([cells - row * columns, row], axis=-1), "float32") + 0.5) * 2**level
+    boxes = ops.reshape(from_centres(centres[:, None], np.array(shapes, np.float32)), (1, -1, 4 * len(shapes)))
+    is_within = ops.min(ops.cast(extents, "float32")[:, None] - centres, axis=-1, keepdims=True) > 0
+    return ops.reshape(boxes * ops.cast(is_within, "float32"), (ops.shape(extents)[0], -1, 4))
 
 
 def fit_shapes(boxes: np.ndarray, labels: np.ndarray, count: int = 9) -> list[tuple[float, float]]:

@@ -1,41 +1,48 @@
-"""Box arithmetic. A box is (x1, y1, x2, y2) in pixels."""
+"""Box arithmetic. A box is (x1, y1, x2, y2) in pixels, and a box without area is padding."""
 
 import math
 
-import tensorflow as tf
+from keras import ops
+
+from resnet_keras.network.base import Tensor
 
 _MOST_GROWTH = math.log(1000 / 16)
 
 
-def centres_and_sizes(boxes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def centres_and_sizes(boxes: Tensor) -> tuple[Tensor, Tensor]:
     return (boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]
 
 
-def from_centres(centres: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
-    return tf.concat([centres - sizes / 2, centres + sizes / 2], axis=-1)
+def from_centres(centres: Tensor, sizes: Tensor) -> Tensor:
+    return ops.concatenate([centres - sizes / 2, centres + sizes / 2], axis=-1)
 
 
-def iou(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
-    """Intersection over union of each of n boxes with each of m, as (n, m)."""
-    ax1, ay1, ax2, ay2 = (side[:, None] for side in tf.unstack(first, 4, axis=1))
-    bx1, by1, bx2, by2 = tf.unstack(second, 4, axis=1)
-    width = tf.nn.relu(tf.minimum(ax2, bx2) - tf.maximum(ax1, bx1))
-    shared = width * tf.nn.relu(tf.minimum(ay2, by2) - tf.maximum(ay1, by1))
-    return tf.math.divide_no_nan(shared, (ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared)
+def is_padding(boxes: Tensor) -> Tensor:
+    return boxes[..., 2] <= boxes[..., 0]
 
 
-def encode(boxes: tf.Tensor, references: tf.Tensor) -> tf.Tensor:
+def iou(first: Tensor, second: Tensor) -> Tensor:
+    """Intersection over union of each of n boxes with each of m: (..., n, 4) and (..., m, 4) give (..., n, m)."""
+    ax1, ay1, ax2, ay2 = (side[..., :, None] for side in ops.unstack(first, 4, axis=-1))
+    bx1, by1, bx2, by2 = (side[..., None, :] for side in ops.unstack(second, 4, axis=-1))
+    width = ops.relu(ops.minimum(ax2, bx2) - ops.maximum(ax1, bx1))
+    shared = width * ops.relu(ops.minimum(ay2, by2) - ops.maximum(ay1, by1))
+    return shared / ops.maximum((ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared, 1e-12)
+
+
+def encode(boxes: Tensor, references: Tensor) -> Tensor:
     """The shift, in the reference's sizes, and the log of the growth that turn each reference into its box."""
     (centres, sizes), (from_centre, from_size) = centres_and_sizes(boxes), centres_and_sizes(references)
-    sizes, from_size = tf.maximum(sizes, 1e-3), tf.maximum(from_size, 1e-3)
-    return tf.concat([(centres - from_centre) / from_size, tf.math.log(sizes / from_size)], axis=-1)
+    sizes, from_size = ops.maximum(sizes, 1e-3), ops.maximum(from_size, 1e-3)
+    return ops.concatenate([(centres - from_centre) / from_size, ops.log(sizes / from_size)], axis=-1)
 
 
-def decode(deltas: tf.Tensor, references: tf.Tensor) -> tf.Tensor:
+def decode(deltas: Tensor, references: Tensor) -> Tensor:
     centres, sizes = centres_and_sizes(references)
-    return from_centres(centres + deltas[..., :2] * sizes, sizes * tf.exp(tf.minimum(deltas[..., 2:], _MOST_GROWTH)))
+    growth = ops.exp(ops.minimum(deltas[..., 2:], _MOST_GROWTH))
+    return from_centres(centres + deltas[..., :2] * sizes, sizes * growth)
 
 
-def clip(boxes: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
-    """`size` is the image's (width, height)."""
-    return tf.clip_by_value(boxes, 0.0, tf.tile(size, [2]))
+def clip(boxes: Tensor, sizes: Tensor) -> Tensor:
+    """Cut (batch, n, 4) boxes to their images, whose widths and heights are (batch, 2)."""
+    return ops.minimum(ops.relu(boxes), ops.concatenate([sizes, sizes], axis=1)[:, None])

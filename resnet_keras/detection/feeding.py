@@ -1,52 +1,19 @@
-"""From annotated images to the detector's input."""
+"""From annotated images to the batches that the detector trains on."""
 
-import math
-from collections.abc import Sequence
 from typing import Any
 
+import keras
 import numpy as np
-import tensorflow as tf
 from PIL import Image
 
-from resnet_keras.detection.anchors import LEVELS
-from resnet_keras.detection.data.dataset import AnnotatedImage, Annotations
+from resnet_keras.detection import canvas
+from resnet_keras.detection.data.dataset import Annotations
 from resnet_keras.detection.targets import IGNORED
-from resnet_keras.training.batches import Batches
+from resnet_keras.training.batches import Batches, Draw
+from resnet_keras.training.decoded import DecodedImages
 from resnet_keras.utils.bit_depth import Range
-from resnet_keras.utils.images import decode, named
 
-_CELL = 2 ** LEVELS[-1]
-_GREY = (124, 116, 104)  # about zero after any preprocessing
 _ZOOM = (0.8, 1.1)
-_SPEC = (
-    tf.TensorSpec((None, None, None, 3), tf.uint8),
-    {
-        "boxes": tf.TensorSpec((None, None, 4)),
-        "labels": tf.TensorSpec((None, None), tf.int32),
-        "size": tf.TensorSpec((None, 2)),
-        "seed": tf.TensorSpec((None,), tf.int32),
-    },
-)
-
-
-def resized(original: Sequence[int], size: float) -> tuple[int, int]:
-    """The (width, height) with a short side of `size`, or less where the long side would pass 5/3 of it."""
-    scale = min(size / min(original), size * 5 / 3 / max(original))
-    return max(round(original[0] * scale), 1), max(round(original[1] * scale), 1)
-
-
-def box_scale(original: Sequence[int], new: Sequence[int]) -> np.ndarray:
-    return np.tile(np.divide(new, original), 2).astype(np.float32)
-
-
-def canvas_for(sizes: Sequence[Sequence[int]]) -> tuple[int, ...]:
-    return tuple(_CELL * math.ceil(max(sides) / _CELL) for sides in zip(*sizes, strict=True))
-
-
-def on_canvas(image: Image.Image, canvas: Any) -> np.ndarray:
-    padded = Image.new("RGB", canvas, _GREY)
-    padded.paste(image)
-    return np.asarray(padded)
 
 
 def training_batches(
@@ -58,29 +25,45 @@ def training_batches(
     mirror: bool,
     value_range: Range | None,
 ) -> Batches:
-    """Images are read from disk as they are needed, and zoomed a little. With `mirror`, half are mirrored."""
+    """Each batch is zoomed a little, inside one of three canvases. With `mirror`, half of the images are mirrored."""
     data.check_classes(classes)
     numbers = {name: index + 1 for index, name in enumerate(classes)}
+    most_boxes = max(len(image.boxes) for image in data) + 1  # Even without objects, there must be a row.
 
-    def example(image: AnnotatedImage, new: tuple[int, int], canvas: Any, rows: int, seed: int) -> tuple[Any, Any]:
-        with named(image.path):
-            picture = decode(image.path, 2 * size, value_range).resize(new, Image.Resampling.BILINEAR)
-        boxes = image.boxes * box_scale(image.size, new)
+    def zoomed(zoom: float) -> int:
+        return canvas.CELL * max(round(size * zoom / canvas.CELL), 1)
+
+    largest = zoomed(_ZOOM[1])
+    paths = [image.path for image in data]
+    decoded = DecodedImages(paths, 2 * size, lambda original: canvas.scale_for(original, largest), value_range)
+    # Wide and tall images have a canvas each. The few batches that have to mix them get one that holds both.
+    is_tall = [image.size[1] > image.size[0] for image in data]
+    canvases = {
+        tall: canvas.extent_of(canvas.resized(i.size, largest) for i, t in zip(data, is_tall, strict=True) if t == tall)
+        for tall in set(is_tall)
+    }
+
+    def example(index: int, seed: int, new_size: canvas.Size) -> tuple[np.ndarray, dict[str, Any]]:
+        image, picture = data[index], decoded[index].resize(new_size, Image.Resampling.BILINEAR)
+        boxes = image.boxes * canvas.box_scale(image.size, new_size)
         if mirror and seed % 2:
             picture = picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-            boxes[:, [0, 2]] = new[0] - boxes[:, [2, 0]]
+            boxes[:, [0, 2]] = new_size[0] - boxes[:, [2, 0]]
         labels = np.where(image.difficult, IGNORED, [numbers[label] for label in image.labels]).astype(np.int32)
-        spare = (0, rows - len(boxes))
-        targets = {"boxes": np.pad(boxes, [spare, (0, 0)]), "labels": np.pad(labels, spare)}
-        return on_canvas(picture, canvas), targets | {"size": np.array(new, np.float32), "seed": np.int32(seed)}
+        spare = (0, most_boxes - len(boxes))
+        truth = {"boxes": np.pad(boxes, [spare, (0, 0)]), "labels": np.pad(labels, spare)}
+        return np.asarray(picture), truth | {"size": np.array(new_size, np.float32), "seed": np.int32(seed)}
 
-    def load(draws: list[tuple[int, int]], part: slice) -> Any:
-        # The canvas is that of the whole batch, so that each image is padded alike on any number of devices.
-        zoom = np.random.default_rng(draws[0][1]).uniform(*_ZOOM)
-        sizes = [resized(data[index].size, _CELL * max(round(size * zoom / _CELL), 1)) for index, _ in draws]
-        canvas, rows = canvas_for(sizes), max(len(data[index].boxes) for index, _ in draws) + 1
-        own = zip(draws[part], sizes[part], strict=True)
-        examples = [example(data[index], new, canvas, rows, seed) for (index, seed), new in own]
-        return tf.nest.map_structure(lambda *arrays: np.stack(arrays), *examples)
+    def load(draws: list[Draw], part: slice) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+        # The extent is that of the whole batch, so that each image is padded alike on any number of devices.
+        short_side = zoomed(np.random.default_rng(draws[0][1]).uniform(*_ZOOM))
+        sizes = [canvas.resized(data[index].size, short_side) for index, _ in draws]
+        examples = [example(*draw, new_size) for draw, new_size in zip(draws[part], sizes[part], strict=True)]
+        pictures, truths = zip(*examples, strict=True)
+        inputs = {
+            "image": canvas.lay_out(pictures, canvas.extent_of(canvases[is_tall[index]] for index, _ in draws)),
+            "extent": np.array([canvas.extent_of(sizes)] * len(pictures), np.int32),
+        }
+        return inputs, keras.tree.map_structure(lambda *arrays: np.stack(arrays), *truths)
 
-    return Batches(len(data), batch_size, load, _SPEC, seed)
+    return Batches(len(data), batch_size, load, seed, groups=is_tall)

@@ -1,39 +1,42 @@
 """Faster R-CNN on a light feature pyramid."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
-from PIL import Image
+from keras import ops
 
+from resnet_keras.detection import aligning, canvas, feeding, network, proposals, targets
 from resnet_keras.detection import anchors as anchor_ops
 from resnet_keras.detection import boxes as box_ops
-from resnet_keras.detection import feeding, network, proposals, targets
 from resnet_keras.detection.anchors import LEVELS, Shapes
+from resnet_keras.detection.choosing import NEVER
 from resnet_keras.detection.data.dataset import Annotations
-from resnet_keras.detection.results import Detections
-from resnet_keras.fast import optimize
+from resnet_keras.detection.detector import Detector, Found
 from resnet_keras.fast.cache import FrozenCache
 from resnet_keras.fast.frozen import FrozenModel
+from resnet_keras.fast.programs import Input, Program
+from resnet_keras.fast.rewrite import POLICIES, rewrite
 from resnet_keras.graph.model_graph import ModelGraph
 from resnet_keras.graph.stages import Trainable, learning_stages
 from resnet_keras.inference import preprocessing_of
 from resnet_keras.models import resnet
-from resnet_keras.network.base import avoid_xla, serializable
+from resnet_keras.network.base import Tensor, serializable
 from resnet_keras.network.facts import Facts
 from resnet_keras.network.layer_names import depth_of
+from resnet_keras.training.strategy import devices_in_step
+from resnet_keras.utils import hardware
 from resnet_keras.utils.bit_depth import Range
-from resnet_keras.utils.errors import ImageError, refuse_overflow
+from resnet_keras.utils.errors import one_of
 from resnet_keras.utils.files import PathLike
-from resnet_keras.utils.images import Source, all_or_error, decode, list_images
-from resnet_keras.utils.pixels import checked_range
-from resnet_keras.utils.read_ahead import read_ahead
+from resnet_keras.utils.keras_internals import is_for_xla
 
-Maps = dict[str, tf.Tensor]
-_DELTA_SCALE = (10.0, 10.0, 5.0, 5.0)  # The box head's corrections are small, so it learns them enlarged.
+Maps = dict[str, Tensor]
+# The box head's corrections are small, so it learns them enlarged.
+_DELTA_SCALE = np.array([10, 10, 5, 5], np.float32)
 _LOSSES = ("rpn_class", "rpn_box", "class", "box")
 
 
@@ -51,7 +54,7 @@ class Settings:
 
 
 @serializable
-class FasterRCNN(keras.Model):
+class FasterRCNN(Detector):
     """A detector to train with `fit(detector.batches(annotations))`, and to use with `detect(images)`.
 
     Args:
@@ -110,11 +113,12 @@ class FasterRCNN(keras.Model):
         self.box_head = network.box_head(channels, len(classes))
         self.trackers = [keras.metrics.Mean(name=loss) for loss in _LOSSES]
 
-        # Keras would store any model that is an attribute, so of the optimized pyramid only the call is kept.
-        self._run_pyramid = optimize(self.pyramid, precision).call
-        self._compiled = FrozenCache()
+        hardware.warn_if_slow(one_of("precision", precision, POLICIES))
+        self._precision = precision
+        # Keras would store any model that is an attribute, so the rewritten pyramid is kept inside a function.
+        self._run_pyramid = partial(canvas.run_within, rewrite(self.pyramid, precision))
+        self._programs = FrozenCache()
         self.built = True
-        avoid_xla(self)
 
     @property
     def classes(self) -> list[str]:
@@ -162,10 +166,8 @@ class FasterRCNN(keras.Model):
         ModelGraph(twin.pyramid).adopt(Facts(pixels=preprocessing_of(ModelGraph(self.pyramid))))
         return twin
 
-    def batches(
-        self, annotations: Annotations, batch_size: int = 2, seed: int = 0, *, mirror: bool = False
-    ) -> tf.data.Dataset:
-        """The data for `fit`, streamed from disk.
+    def batches(self, annotations: Annotations, batch_size: int = 2, seed: int = 0, *, mirror: bool = False) -> Any:
+        """The data for `fit`: a `tf.data.Dataset`, or on JAX a `keras.utils.PyDataset`.
 
         Args:
             annotations: what `read_annotations` gives.
@@ -175,132 +177,111 @@ class FasterRCNN(keras.Model):
         """
         return feeding.training_batches(
             annotations, self.classes, self.size, batch_size, seed, mirror, self.value_range
-        ).epochs()
+        ).for_keras()
 
-    def call(self, images: tf.Tensor) -> Maps:
-        """The one backbone pass of a step, on images whose sides are multiples of 32. For boxes, use `detect`."""
-        return self._run_pyramid(tf.cast(images, tf.float32))
+    def call(self, inputs: Maps) -> Maps:
+        """The one backbone pass of a step, on the inputs that `batches` gives. For boxes, use `detect`."""
+        return self._run_pyramid(inputs["image"], inputs["extent"])
 
-    def compute_loss(
-        self, x: Any, y: Maps, y_pred: Maps, sample_weight: Any = None, training: bool = True
-    ) -> tf.Tensor:
-        """The sum of the four losses. `y` holds the true boxes, and `y_pred` the maps that `call` gave."""
-        anchors, rpn = self._anchors_and_rpn(y_pred)
+    def compute_loss(self, x: Maps, y: Maps, y_pred: Maps, sample_weight: Any = None, training: bool = True) -> Tensor:
+        """The loss for Keras's `fit`. `y` holds the true boxes, and `y_pred` the maps that `call` gave."""
+        losses = self.losses_of(x, y, y_pred)
+        for tracker in self.trackers:
+            tracker.update_state(losses[tracker.name])
+        return losses["loss"] / devices_in_step()
 
-        def targets_of(image: tuple[Maps, tf.Tensor]) -> tuple[targets.Targets, targets.Targets, tf.Tensor]:
-            truth, own_rpn = image
-            proposed, _ = proposals.propose(anchors, own_rpn, truth["size"])
-            # The true boxes are among the RoIs, so that the box head has objects to learn from at the start.
-            rois = tf.concat([proposed, truth["boxes"]], axis=0)
-            for_rois = targets.for_rois(rois, truth)
-            return targets.for_anchors(anchors, truth), for_rois, tf.gather(rois, for_rois.indices)
+    def losses_of(self, inputs: Maps, truth: Maps, maps: Maps) -> dict[str, Tensor]:
+        """The four losses of a batch, and their sum as "loss".
 
-        dtypes = targets.Targets(tf.int32, tf.int32, tf.float32)
-        for_anchors, for_rois, rois = tf.map_fn(
-            targets_of, (y, tf.stop_gradient(rpn)), fn_output_signature=(dtypes, dtypes, tf.float32)
-        )
-        sampled = tf.gather(rpn, for_anchors.indices, batch_dims=1)
-        logits, deltas = self._classify(y_pred, rois)
-        losses = [
-            targets.objectness_loss(sampled[..., 0], for_anchors.labels),
-            targets.box_loss(sampled[..., 1:], for_anchors.deltas, for_anchors.labels),
-            targets.class_loss(logits, for_rois.labels),
-            targets.box_loss(deltas, for_rois.deltas * _DELTA_SCALE, for_rois.labels),
-        ]
-        for tracker, loss in zip(self.trackers, losses, strict=True):
-            tracker.update_state(loss)
-        # TensorFlow adds up the gradients of all devices, so each gives its share of the mean.
-        return tf.add_n(losses) / tf.distribute.get_strategy().num_replicas_in_sync
+        Args:
+            inputs: the first part of a batch, with the images.
+            truth: its second part, with the true boxes.
+            maps: what the model gives for those inputs.
+        """
+        truth, extents = targets.without_spare_rows(truth), inputs["extent"]
+        anchors, rpn = self._anchors_and_rpn(maps, extents)
+        for_anchors = targets.for_anchors(anchors, truth)
+        sampled = for_anchors.sampled.of(rpn)
 
-    def _anchors_and_rpn(self, maps: Maps) -> tuple[tf.Tensor, tf.Tensor]:
-        """All anchors, (n, 4), and what the proposal head says of them, (batch, n, 5)."""
+        # The true boxes are among the RoIs, so that the box head has objects to learn from at the start.
+        proposed = proposals.propose(anchors, ops.stop_gradient(rpn), truth["size"])
+        rois = ops.concatenate([proposed, truth["boxes"]], axis=1)
+        for_rois = targets.for_rois(rois, truth)
+        logits, deltas = self._classify(maps, for_rois.sampled.of(rois), extents, self._precision)
+
+        losses = {
+            "rpn_class": targets.objectness_loss(sampled[..., 0], for_anchors.labels),
+            "rpn_box": targets.box_loss(sampled[..., 1:], for_anchors.deltas, for_anchors.labels),
+            "class": targets.class_loss(logits, for_rois.labels),
+            "box": targets.box_loss(deltas, for_rois.deltas * _DELTA_SCALE, for_rois.labels),
+        }
+        return {"loss": sum(losses.values())} | losses
+
+    def find(
+        self, pyramid: keras.Model, images: Tensor, sizes: Tensor, precision: str = "float32", portable: bool = False
+    ) -> Found:
+        """The way from pixels to boxes, on tensors.
+
+        Args:
+            pyramid: a rewritten form of this detector's.
+            images: a batch on a canvas.
+            sizes: (batch, 2): each image's width and height.
+            precision: the one that `pyramid` was rewritten for.
+            portable: whether to use only operations that other runtimes have.
+        """
+        extents = ops.cast(ops.ceil(sizes / canvas.CELL), "int32") * canvas.CELL
+        maps = canvas.run_within(pyramid, images, extents)
+        rois = proposals.propose(*self._anchors_and_rpn(maps, extents), sizes)
+        logits, deltas = self._classify(maps, rois, extents, precision, portable)
+        boxes = box_ops.clip(box_ops.decode(deltas / _DELTA_SCALE, rois), sizes)
+        scores = ops.where(box_ops.is_padding(rois)[..., None], NEVER, ops.softmax(logits)[..., 1:])
+        checksum = sum(ops.sum(y, axis=tuple(range(1, len(y.shape)))) for y in (*maps.values(), logits, deltas))
+        return Found(*proposals.select(boxes, scores), rois, checksum)
+
+    def program(self, precision: str) -> Program:
+        """The program that `detect` runs. It is kept for as long as it stays right.
+
+        Args:
+            precision: "float32", "bfloat16" or "float16".
+        """
+        inputs, xla = [Input((None, None, None, 3), "uint8"), Input((None, 2), "float32")], self.jit_compile
+
+        def build(find: Callable[..., Found]) -> Program:
+            return Program(find, inputs, hardware.uses_xla(xla), self.weights, exact=precision == "float32")
+
+        def on_live_weights() -> Program:
+            return build(partial(self.find, rewrite(self.pyramid, precision), precision=precision))
+
+        def on_frozen_weights() -> Program:
+            frozen = FrozenModel(self.pyramid, precision)
+
+            def find(images: Tensor, sizes: Tensor) -> Found:
+                with frozen.scope():
+                    return self.find(frozen.model, images, sizes, precision)
+
+            return build(find)
+
+        # XLA would take longer to compile each epoch's weights than to train them. A CPU is quicker on constants.
+        if hardware.uses_xla(xla):
+            return self._programs.get(self.pyramid, ("live", precision), on_live_weights, follows_weights=True)
+        return self._programs.get(self.pyramid, precision, on_frozen_weights)
+
+    def _anchors_and_rpn(self, maps: Maps, extents: Tensor) -> tuple[Tensor, Tensor]:
+        """All anchors, (batch, n, 4), and what the proposal head says of them, (batch, n, 5)."""
         anchors, outputs = [], []
         for level, shapes in anchor_ops.by_level(self.anchors).items():
-            batch, rows, columns, _ = tf.unstack(tf.shape(maps[f"rpn{level}"]))
-            anchors.append(anchor_ops.grid(shapes, level, rows, columns))
-            outputs.append(tf.reshape(maps[f"rpn{level}"], (batch, -1, 5)))
-        return tf.concat(anchors, axis=0), tf.concat(outputs, axis=1)
+            batch, rows, columns, _ = ops.shape(maps[f"rpn{level}"])
+            anchors.append(anchor_ops.grid(shapes, level, rows, columns, extents))
+            outputs.append(ops.reshape(maps[f"rpn{level}"], (batch, -1, 5)))
+        return ops.concatenate(anchors, axis=1), ops.concatenate(outputs, axis=1)
 
-    def _classify(self, maps: Maps, rois: tf.Tensor) -> list[tf.Tensor]:
-        outputs = self.box_head(network.align([maps[f"P{level}"] for level in LEVELS], rois))
-        return [tf.reshape(output, (-1, rois.shape[1], output.shape[-1])) for output in outputs]
-
-    def detect(
-        self,
-        images: Any,
-        min_score: float = 0.5,
-        precision: str = "float32",
-        *,
-        value_range: Sequence[float] | None = None,
-    ) -> list[Detections]:
-        """What is in each image, in that image's own pixels.
-
-        Args:
-            images: a path, a folder, a PIL image, an RGB array in 0..255, a batch of such arrays, or a list of these.
-            min_score: boxes with a lower score are left out.
-            precision: "float32", "bfloat16" or "float16".
-            value_range: the values of black and white in images that are not 8-bit. None: as in training.
-
-        Raises:
-            ImageError: once the other images are finished. Their results are in its `results`.
-        """
-        sources = list_images(images)
-        return all_or_error(sources, self.each_detection(sources, min_score, precision, value_range))
-
-    def each_detection(
-        self,
-        sources: list[Source],
-        min_score: float = 0.5,
-        precision: str = "float32",
-        value_range: Sequence[float] | None = None,
-    ) -> Iterator[Detections | ImageError]:
-        """`detect`, with each result as soon as it is ready. An image that fails gives its error in its place.
-
-        Args:
-            sources: what `list_images` gives.
-            min_score: as for `detect`.
-            precision: as for `detect`.
-            value_range: as for `detect`.
-        """
-        if not 0 <= min_score <= 1:
-            raise ValueError(f"min_score must be from 0 to 1, not {min_score}")
-        chosen_range = checked_range(value_range) or self.value_range
-
-        def read(source: Source) -> tuple[np.ndarray, tuple[int, int], np.ndarray]:
-            image = decode(source, value_range=chosen_range)
-            size = feeding.resized(image.size, self.size)
-            canvas = feeding.on_canvas(image.resize(size, Image.Resampling.BILINEAR), feeding.canvas_for([size]))
-            return canvas, size, feeding.box_scale(size, image.size)
-
-        find, classes = (
-            self._compiled.get(self.pyramid, precision, lambda: self._compile_finder(precision)),
-            self.classes,
-        )
-        for source, item in zip(sources, read_ahead(read, sources, 4), strict=True):
-            if isinstance(item, ImageError):
-                yield item
-                continue
-            canvas, size, scale = item
-            outputs = find(canvas, tf.constant(size, tf.float32))
-            boxes, labels, scores, rois, total = (output.numpy() for output in outputs)
-            refuse_overflow(total, precision)
-            kept, best = scores >= min_score, float(scores.max(initial=0))
-            names = [classes[label] for label in labels[kept]]
-            yield Detections(
-                source, boxes[kept] * scale, names, scores[kept], best, classes, rois * scale, chosen_range
-            )
-
-    def _compile_finder(self, precision: str) -> Callable[..., Any]:
-        frozen = FrozenModel(self.pyramid, precision)
-
-        def find(image: tf.Tensor, size: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            maps = keras.tree.pack_sequence_as(self.pyramid.output, frozen(tf.cast(image[None], tf.float32)))
-            anchors, rpn = self._anchors_and_rpn(maps)
-            rois, count = proposals.propose(anchors, rpn[0], size)
-            logits, deltas = (output[0, :count] for output in self._classify(maps, rois[None]))
-            boxes = box_ops.clip(box_ops.decode(deltas / _DELTA_SCALE, rois[:count]), size)
-            # Suppression would drop NaN scores, and so pass an overflow off as an image with nothing in it.
-            total = sum(tf.reduce_sum(output) for output in (*maps.values(), logits, deltas))
-            return *proposals.select(boxes, tf.nn.softmax(logits)[:, 1:]), rois[:count], total
-
-        return tf.function(find, [tf.TensorSpec((None, None, 3), tf.uint8), tf.TensorSpec((2,))], autograph=False)
+    def _classify(
+        self, maps: Maps, rois: Tensor, extents: Tensor, precision: str, portable: bool = False
+    ) -> list[Tensor]:
+        """The box head's logits and deltas, each as (batch, RoIs, values)."""
+        features = [maps[f"P{level}"] for level in LEVELS]
+        if portable or is_for_xla() or hardware.gpus():
+            crops = aligning.by_products([ops.cast(one, precision) for one in features], rois, extents)
+        else:
+            crops = aligning.by_lookup(features, rois)
+        return [ops.reshape(output, (-1, rois.shape[1], output.shape[-1])) for output in self.box_head(crops)]

@@ -1,29 +1,54 @@
-"""From the heads' outputs to boxes, for one image."""
+"""From the heads' outputs to a fixed number of boxes for each image of a batch."""
 
-import tensorflow as tf
+from typing import NamedTuple
+
+from keras import ops
 
 from resnet_keras.detection import boxes as box_ops
+from resnet_keras.detection.choosing import NEVER, best, gather, suppress
+from resnet_keras.network.base import Tensor
 
 PROPOSALS = 300
 MOST_DETECTIONS = 100
-_BEFORE_NMS = 2000
+_CANDIDATES = 2000  # the best that go into suppression
+_MOST_PROPOSAL_OVERLAP, _MOST_DETECTION_OVERLAP = 0.7, 0.5
 
 
-def propose(anchors: tf.Tensor, rpn: tf.Tensor, size: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The best PROPOSALS boxes that differ enough, padded with empty ones, and how many are real."""
-    logits, best = tf.math.top_k(rpn[:, 0], tf.minimum(_BEFORE_NMS, tf.shape(rpn)[0]))
-    boxes = box_ops.clip(box_ops.decode(tf.gather(rpn[:, 1:], best), tf.gather(anchors, best)), size)
-    logits = tf.where(tf.reduce_min(box_ops.centres_and_sizes(boxes)[1], axis=1) >= 1, logits, -1e9)
-    kept = tf.image.non_max_suppression(boxes, logits, PROPOSALS, iou_threshold=0.7, score_threshold=-1e8)
-    padded = tf.pad(tf.gather(boxes, kept), [(0, PROPOSALS - tf.size(kept)), (0, 0)])
-    return tf.ensure_shape(padded, (PROPOSALS, 4)), tf.size(kept)
+class Objects(NamedTuple):
+    """Each image's objects, best first. The places that are left have the label -1, and zeros elsewhere."""
+
+    boxes: Tensor
+    scores: Tensor
+    labels: Tensor
 
 
-def select(boxes: tf.Tensor, scores: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Boxes, classes and scores, best first, after suppression within each class. `scores` is (n, classes)."""
-    classes = scores.shape[1]
-    scores, best = tf.math.top_k(tf.reshape(scores, [-1]), tf.minimum(_BEFORE_NMS, tf.size(scores)))
-    boxes, labels = tf.gather(boxes, best // classes), best % classes
-    apart = boxes + tf.cast(labels, tf.float32)[:, None] * (tf.reduce_max(boxes) + 1)  # classes never overlap
-    kept = tf.image.non_max_suppression(apart, scores, MOST_DETECTIONS, iou_threshold=0.5)
-    return tf.gather(boxes, kept), tf.gather(labels, kept), tf.gather(scores, kept)
+def propose(anchors: Tensor, rpn: Tensor, sizes: Tensor) -> Tensor:
+    """The best PROPOSALS boxes that differ enough, padded with empty ones.
+
+    Args:
+        anchors: (batch, n, 4).
+        rpn: (batch, n, 5): each anchor's logit and deltas.
+        sizes: (batch, 2): each image's width and height.
+    """
+    candidates = best(ops.where(box_ops.is_padding(anchors), NEVER, rpn[..., 0]), _CANDIDATES)
+    boxes = box_ops.clip(box_ops.decode(candidates.of(rpn)[..., 1:], candidates.of(anchors)), sizes)
+    covers_a_pixel = ops.min(box_ops.centres_and_sizes(boxes)[1], axis=-1) >= 1
+    return suppress(boxes, covers_a_pixel, PROPOSALS, _MOST_PROPOSAL_OVERLAP).of(boxes)
+
+
+def select(boxes: Tensor, scores: Tensor) -> Objects:
+    """The best objects that are left after suppression within each class.
+
+    Args:
+        boxes: (batch, n, 4).
+        scores: (batch, n, classes), with NEVER for a box that is padding.
+    """
+    _, count, classes = scores.shape
+    scores = ops.reshape(scores, (-1, count * classes))
+    candidates = best(scores, min(_CANDIDATES, count * classes))
+    rows = candidates.indices // classes
+    boxes, scores, labels = gather(boxes, rows), candidates.of(scores), candidates.indices - rows * classes
+    # Each class is moved to a region of its own, so that it overlaps no other.
+    apart = boxes + ops.cast(labels, "float32")[..., None] * (ops.max(boxes, axis=(1, 2), keepdims=True) + 1)
+    kept = suppress(apart, candidates.is_real, MOST_DETECTIONS, _MOST_DETECTION_OVERLAP)
+    return Objects(kept.of(boxes), kept.of(scores), kept.of(labels, -1))

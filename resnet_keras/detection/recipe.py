@@ -1,33 +1,30 @@
-"""Fitting a detector's settings to the data, training it, and opening the result."""
+"""Fitting a detector's settings to the data, and training it."""
 
 import math
-import zipfile
 from collections.abc import Sequence
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
-from resnet_keras.detection import anchors, feeding
+from resnet_keras.detection import anchors, canvas, feeding
 from resnet_keras.detection.data.dataset import Annotations
 from resnet_keras.detection.evaluation import check_can_evaluate, evaluate
+from resnet_keras.detection.loading import RESULT, load
 from resnet_keras.detection.model import FasterRCNN
 from resnet_keras.graph.stages import Trainable, learning_stages
 from resnet_keras.training.driver import adam, fit, warm_cosine
 from resnet_keras.training.inputs import digest, read_inputs
 from resnet_keras.training.run import Run
-from resnet_keras.training.strategy import default_strategy, training_precision
-from resnet_keras.utils.errors import WeightsError
-from resnet_keras.utils.files import PathLike, as_path
-from resnet_keras.weights.formats.contents import check_archive, parse_json, reading
-
-RESULT = "detector.keras"
+from resnet_keras.training.steps import Task
+from resnet_keras.training.strategy import Devices, Strategy, training_precision
+from resnet_keras.utils.files import PathLike
+from resnet_keras.utils.hardware import uses_xla
 
 
 def _resized_boxes(data: Annotations, size: int) -> tuple[np.ndarray, np.ndarray]:
     """The boxes that count, as the network sees them, and their classes' indices."""
-    scaled = [image.boxes * feeding.box_scale(image.size, feeding.resized(image.size, size)) for image in data]
+    scaled = [image.boxes * canvas.box_scale(image.size, canvas.resized(image.size, size)) for image in data]
     counted = ~np.concatenate([image.difficult for image in data])
     if not counted.any():
         raise ValueError("the data has no boxes to train on")
@@ -81,7 +78,8 @@ def train(
     value_range: Sequence[float] | None = None,
     precision: str | None = None,
     seed: int = 0,
-    strategy: tf.distribute.Strategy | None = None,
+    strategy: Strategy | None = None,
+    jit_compile: bool | str = "auto",
 ) -> FasterRCNN:
     """Train a detector, write it to `out/detector.keras`, and return it. The same call resumes a killed run.
 
@@ -101,16 +99,17 @@ def train(
         value_range: the values of black and white in images that are not 8-bit, such as (0, 4095). The model keeps it.
         precision: None for bfloat16 where the hardware has it, else float32.
         seed: for the random start, the order of the images and their zoom.
-        strategy: None for all local GPUs, or the machines in TF_CONFIG.
+        strategy: a `tf.distribute` strategy. None: all local GPUs, or the machines in TF_CONFIG.
+        jit_compile: whether XLA compiles the step. "auto": on an NVIDIA GPU, and always on JAX.
     """
-    strategy = strategy or default_strategy()
+    devices, xla = Devices(strategy), uses_xla(jit_compile)
     fitted, precision = fit_to(data, size), training_precision(precision)
     if validation:
         check_can_evaluate(data.classes, validation)
     epochs = max(6, math.ceil(1200 / len(data))) if epochs is None else epochs
     if epochs < 1:
         raise ValueError(f"epochs must be 1 or more, not {epochs}")
-    batch_size = batch_size or 2 * strategy.num_replicas_in_sync
+    batch_size = batch_size or 2 * devices.count
     inputs = read_inputs(weights, [image.path for image in (*data, *(validation or ()))], value_range)
     objects = [(image.boxes.tolist(), image.labels, image.difficult.tolist()) for image in data]
     settings = {
@@ -129,14 +128,14 @@ def train(
     }
     format_1 = {"weights": weights, "data": digest((i.path.name, i.boxes.tolist(), i.labels) for i in data)}
 
-    with Run(out, RESULT, settings, strategy, format_1) as run:
+    with Run(out, RESULT, settings, devices, format_1) as run:
         if run.finished:
             return run.open_result(load)
         batches = feeding.training_batches(
             data, data.classes, fitted["size"], batch_size, seed, mirror, inputs.value_range
         )
         keras.utils.set_random_seed(seed)
-        with strategy.scope():
+        with devices.scope():
             model = FasterRCNN(
                 **fitted,
                 depth=depth,
@@ -146,7 +145,8 @@ def train(
                 precision=precision,
                 value_range=inputs.value_range,
             )
-            model.compile(adam(warm_cosine(learning_rate, epochs * batches.per_epoch), precision))
+            optimizer = adam(warm_cosine(learning_rate, epochs * batches.per_epoch), precision)
+        model.jit_compile = xla and devices.count == 1  # This is for validation. Keras allows it only on one device.
         run.say(data)
         run.say(f"Short side {model.size}, anchors " + ", ".join(f"{w:g}x{h:g}" for w, h in model.anchors))
         run.say("Anchor coverage: " + ", ".join(f"{name} {share:.0%}" for name, share in coverage(model, data).items()))
@@ -157,32 +157,8 @@ def train(
             scores = evaluate(model, validation, precision)
             return f"validation mAP50 {scores.ap50:.3f}, mAP {scores.ap:.3f}"
 
-        fit(run, "detector", model, batches, epochs, validate)
+        task = Task(model, optimizer, lambda inputs, truth: model.losses_of(inputs, truth, model(inputs)), xla)
+        fit(run, "detector", task, batches, epochs, validate)
         model = model.copy()
         run.finish(model)
-    return model
-
-
-def load(path: PathLike) -> FasterRCNN:
-    """Open a saved detector.
-
-    Args:
-        path: a `.keras` file, or the folder of a finished run.
-    """
-    path = as_path(path)
-    path = path / RESULT if path.is_dir() else path
-    if not path.is_file():
-        raise FileNotFoundError(f"there is no detector at {path}")
-    try:
-        if not zipfile.is_zipfile(path):
-            raise WeightsError("it is not a whole .keras file")
-        with reading(), zipfile.ZipFile(path) as archive:
-            check_archive(archive)
-            saved = parse_json(archive.read("config.json"))
-            if saved["class_name"] != "FasterRCNN":
-                raise WeightsError(f"it holds a {saved['class_name']} model, not a detector")
-            model = FasterRCNN.from_config(saved["config"])
-            model.load_weights(path)
-    except WeightsError as error:
-        raise WeightsError(f"{path}: {error}") from error
     return model

@@ -1,10 +1,13 @@
-"""What the two heads should say for one image, and how far off they are."""
+"""What the two heads should say for each image of a batch, and how far off they are."""
 
 from typing import NamedTuple
 
-import tensorflow as tf
+from keras import ops
 
 from resnet_keras.detection import boxes as box_ops
+from resnet_keras.detection.choosing import NEVER, Choice, best, gather
+from resnet_keras.network.base import Tensor
+from resnet_keras.utils.keras_internals import is_for_xla
 
 BACKGROUND, IGNORED = 0, -1  # classes count from 1
 
@@ -13,82 +16,103 @@ _SAMPLED = 256  # anchors, and RoIs, for each image and step
 _ANCHOR_IOUS, _ROI_IOUS = (0.3, 0.7), (0.5, 0.5)
 _SHARE_OF_OBJECTS_IN_ANCHORS, _SHARE_OF_OBJECTS_IN_ROIS = 0.5, 0.25
 
+Truth = dict[str, Tensor]  # each image's "boxes", "labels", "size" and "seed"
+
 
 class Targets(NamedTuple):
     """A fixed number of sampled candidates. Those labelled IGNORED only fill the places that are left."""
 
-    indices: tf.Tensor
-    labels: tf.Tensor
-    deltas: tf.Tensor
+    sampled: Choice
+    labels: Tensor
+    deltas: Tensor
 
 
-def for_anchors(anchors: tf.Tensor, truth: dict[str, tf.Tensor]) -> Targets:
-    """What the proposal head learns from. `truth` is one image's boxes, labels, size and seed."""
-    labels, nearest = match(anchors, truth["boxes"], truth["labels"], *_ANCHOR_IOUS, keep_best=True)
+def without_spare_rows(truth: Truth) -> Truth:
+    """Boxes are padded to the most in any image of the data. Only XLA needs the rows that this batch leaves empty."""
+    if is_for_xla():
+        return truth
+    rows = ops.max(ops.sum(ops.cast(truth["labels"] != BACKGROUND, "int32"), axis=1)) + 1
+    return truth | {"boxes": truth["boxes"][:, :rows], "labels": truth["labels"][:, :rows]}
+
+
+def for_anchors(anchors: Tensor, truth: Truth) -> Targets:
+    """What the proposal head learns from."""
+    labels = match(anchors, truth, *_ANCHOR_IOUS, keep_best=True)
     centres, _ = box_ops.centres_and_sizes(anchors)
-    is_on_padding = tf.reduce_any(centres > truth["size"], axis=1)
-    labels = tf.where(is_on_padding & (labels == BACKGROUND), IGNORED, labels)
-    return sample(anchors, labels, nearest, _SAMPLED, _SHARE_OF_OBJECTS_IN_ANCHORS, [truth["seed"], 0])
+    is_beside_image = ops.any(centres > truth["size"][:, None], axis=-1)
+    labels = ops.where(is_beside_image & (labels == BACKGROUND), IGNORED, labels)
+    return _targets(anchors, labels, truth, _SHARE_OF_OBJECTS_IN_ANCHORS)
 
 
-def for_rois(rois: tf.Tensor, truth: dict[str, tf.Tensor]) -> Targets:
-    """What the box head learns from. `truth` is one image's boxes, labels, size and seed."""
-    labels, nearest = match(rois, truth["boxes"], truth["labels"], *_ROI_IOUS)
-    is_padding = rois[:, 2] <= rois[:, 0]
-    labels = tf.where(is_padding, IGNORED, labels)
-    return sample(rois, labels, nearest, _SAMPLED, _SHARE_OF_OBJECTS_IN_ROIS, [truth["seed"], 1])
+def for_rois(rois: Tensor, truth: Truth) -> Targets:
+    """What the box head learns from."""
+    return _targets(rois, match(rois, truth, *_ROI_IOUS), truth, _SHARE_OF_OBJECTS_IN_ROIS)
 
 
-def match(
-    candidates: tf.Tensor, boxes: tf.Tensor, labels: tf.Tensor, low: float, high: float, keep_best: bool = False
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """Each candidate's label and box: an object's from `high` IoU up, background below `low`, else ignored.
+def _targets(candidates: Tensor, labels: Tensor, truth: Truth, share_of_objects: float) -> Targets:
+    sampled = sample(labels, draw_lots(candidates, truth["seed"]), _SAMPLED, share_of_objects)
+    boxes, labels = sampled.of(candidates), sampled.of(labels, IGNORED)
+    nearest = ops.argmax(_only_objects(box_ops.iou(truth["boxes"], boxes), truth), axis=1)
+    labels = ops.where(labels > BACKGROUND, gather(truth["labels"], nearest), labels)
+    return Targets(sampled, labels, box_ops.encode(gather(truth["boxes"], nearest), boxes))
 
-    `boxes` must hold at least one row; padding has no area. A box labelled IGNORED gives that label to all near it.
-    With `keep_best`, an object's best candidates are its own however little they overlap.
+
+def match(candidates: Tensor, truth: Truth, low: float, high: float, keep_best: bool = False) -> Tensor:
+    """For each candidate: 1 if it overlaps an object by `high` or more, BACKGROUND below `low`, and else IGNORED.
+
+    Padding is IGNORED, and so is all that is near a true box with that label. With `keep_best`, an object's best
+    candidates are its own however little they overlap.
     """
-    overlaps = box_ops.iou(candidates, boxes)
-    counted = overlaps * tf.cast(labels > BACKGROUND, tf.float32)
-    nearest = tf.argmax(counted, axis=1, output_type=tf.int32)
-    positive = tf.reduce_max(counted, axis=1) >= high
+    overlaps = box_ops.iou(truth["boxes"], candidates)
+    with_objects = _only_objects(overlaps, truth)
+    is_object = ops.max(with_objects, axis=1) >= high
     if keep_best:
-        positive |= tf.reduce_any((counted == tf.reduce_max(counted, axis=0)) & (counted > 0), axis=1)
-    otherwise = tf.where(tf.reduce_max(overlaps, axis=1) < low, BACKGROUND, IGNORED)
-    return tf.where(positive, tf.gather(labels, nearest), otherwise), tf.gather(boxes, nearest)
+        highest = ops.max(with_objects, axis=2, keepdims=True)
+        # Anchors of one shape often tie, and rounding must not decide among them.
+        is_object |= ops.any(with_objects >= ops.maximum(highest * (1 - 1e-5), 1e-9), axis=1)
+    is_background = (ops.max(overlaps, axis=1) < low) & ~box_ops.is_padding(candidates)
+    return ops.where(is_object, 1, ops.where(is_background, BACKGROUND, IGNORED))
 
 
-def sample(
-    candidates: tf.Tensor, labels: tf.Tensor, boxes: tf.Tensor, count: int, positive_share: float, seed: tf.Tensor
-) -> Targets:
-    """Draw `count` matched candidates: objects up to their share, then background."""
-    # Each candidate draws a lot from 1 to 2. The objects with the highest lots come first, with a priority of 3, then
-    # background by its lots, and last, with 0, whatever only fills the places that are left.
-    lots = tf.random.stateless_uniform(tf.shape(labels), seed, 1.0, 2.0)
-    object_lots = tf.where(labels > BACKGROUND, lots, 0.0)
-    cutoff = tf.math.top_k(tf.pad(object_lots, [(0, count)]), int(count * positive_share)).values[-1]
-    drawn = (labels > BACKGROUND) & (lots >= cutoff)
-    priority = tf.where(drawn, 3.0, tf.where(labels == BACKGROUND, lots, 0.0))
-    priority, indices = tf.math.top_k(tf.pad(priority, [(0, count)]), count)
-    indices = tf.minimum(indices, tf.size(labels) - 1)
-    deltas = box_ops.encode(tf.gather(boxes, indices), tf.gather(candidates, indices))
-    return Targets(indices, tf.where(priority > 0, tf.gather(labels, indices), IGNORED), deltas)
+def _only_objects(overlaps: Tensor, truth: Truth) -> Tensor:
+    return overlaps * ops.cast(truth["labels"] > BACKGROUND, "float32")[..., None]
 
 
-def _mean_over_sampled(losses: tf.Tensor, counted: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+def draw_lots(candidates: Tensor, seeds: Tensor) -> Tensor:
+    """A random number from 0 to 1 for each box, made by hashing its corners with its image's seed.
+
+    Unlike a backend's own generator, this gives the same numbers on every backend and on a canvas of any size.
+    """
+    state = seeds[:, None]
+    for coordinate in ops.unstack(ops.cast(candidates, "int32"), 4, axis=-1):
+        state = (state + coordinate) * 0x2C1B3C6D  # The product overflows, which is what mixes the bits.
+        state = ops.bitwise_xor(state, ops.right_shift(state, 15))
+    return ops.cast(ops.bitwise_and(ops.right_shift(state * 0x297A2D39, 9), 2**23 - 1), "float32") / 2**23
+
+
+def sample(labels: Tensor, lots: Tensor, count: int, share_of_objects: float) -> Choice:
+    """The `count` matched candidates with the highest lots: objects up to their share, then background."""
+    object_lots = ops.where(labels > BACKGROUND, lots, NEVER)
+    lowest_drawn = best(object_lots, int(count * share_of_objects)).of(object_lots)[:, -1:]
+    background_lots = ops.where(labels == BACKGROUND, lots, NEVER)
+    return best(ops.where(object_lots >= lowest_drawn, 1 + lots, background_lots), count)
+
+
+def _mean_over_sampled(losses: Tensor, counted: Tensor, labels: Tensor) -> Tensor:
     """Each image weighs the same, so that a batch gives one loss however it is shared among devices."""
-    sampled = tf.reduce_sum(tf.cast(labels != IGNORED, tf.float32), axis=1)
-    return tf.reduce_mean(tf.reduce_sum(tf.where(counted, losses, 0.0), axis=1) / tf.maximum(sampled, 1.0))
+    sampled = ops.sum(ops.cast(labels != IGNORED, "float32"), axis=1)
+    return ops.mean(ops.sum(ops.where(counted, losses, 0.0), axis=1) / ops.maximum(sampled, 1.0))
 
 
-def objectness_loss(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    losses = tf.nn.sigmoid_cross_entropy_with_logits(tf.cast(labels > BACKGROUND, tf.float32), logits)
+def objectness_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    losses = ops.softplus(ops.where(labels > BACKGROUND, -logits, logits))
     return _mean_over_sampled(losses, labels != IGNORED, labels)
 
 
-def class_loss(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.maximum(labels, 0), logits)
+def class_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    losses = ops.sparse_categorical_crossentropy(ops.maximum(labels, 0), logits, from_logits=True)
     return _mean_over_sampled(losses, labels != IGNORED, labels)
 
 
-def box_loss(deltas: tf.Tensor, wanted: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    return _mean_over_sampled(tf.reduce_sum(tf.abs(deltas - wanted), axis=-1), labels > BACKGROUND, labels)
+def box_loss(deltas: Tensor, wanted: Tensor, labels: Tensor) -> Tensor:
+    return _mean_over_sampled(ops.sum(ops.abs(deltas - wanted), axis=-1), labels > BACKGROUND, labels)

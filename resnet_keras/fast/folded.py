@@ -47,10 +47,12 @@ def add_bias(x: Tensor, bias: Tensor) -> Tensor:
     return tf.nn.bias_add(x, bias)  # TensorFlow fuses conv, bias, shortcut and ReLU only around this op
 
 
-class _Conv(keras.layers.Layer):
+class RewrittenConv(keras.layers.Layer):
+    """What the folded and the frozen conv share."""
+
     def __init__(self, fold: Fold, dtype: str) -> None:
         super().__init__(autocast=False, dtype=dtype)
-        self.filters, self.size, self.dilation = fold.conv.filters, fold.size, fold.conv.dilation_rate
+        self.filters, self.kernel_size, self.dilation = fold.conv.filters, fold.size, fold.conv.dilation_rate
         self.strides, self.padding, self.activation = fold.strides, fold.padding, fold.conv.activation
         self.supports_jit = fold.conv.supports_jit
         self.built = True
@@ -64,12 +66,12 @@ class _Conv(keras.layers.Layer):
         batch, *sides, _ = input_shape
         for axis, side in enumerate(sides):
             if side is not None:
-                border = (self.size[axis] - 1) * self.dilation[axis] if self.padding == "valid" else 0
+                border = (self.kernel_size[axis] - 1) * self.dilation[axis] if self.padding == "valid" else 0
                 sides[axis] = math.ceil((side - border) / self.strides[axis])
         return (batch, *sides, self.filters)
 
 
-class FoldedConv(_Conv):
+class FoldedConv(RewrittenConv):
     """Folds at each call, from the original layers' variables, so that training it trains them."""
 
     def __init__(self, fold: Fold, dtype: str) -> None:
@@ -82,7 +84,7 @@ class FoldedConv(_Conv):
         return self.convolve(inputs, *kernel_and_bias(self.conv, self.norm))
 
 
-class FrozenConv(_Conv):
+class FrozenConv(RewrittenConv):
     """Folded once. A `constant` kernel becomes part of the compiled graph, which can then rearrange it in advance."""
 
     def __init__(self, fold: Fold, dtype: str, constant: bool = True) -> None:

@@ -1,6 +1,7 @@
 """A model as a pure function of flat inputs, with its weights as they are now."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import keras
@@ -24,9 +25,13 @@ class FrozenModel:
         self.values = [(variable, np.array(variable.numpy())) for variable in self.model.variables]
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]:
-        with keras.StatelessScope(self.values):
+        with self.scope():
             outputs = self.model(keras.tree.pack_sequence_as(self.model.input, list(inputs)), training=False)
         return keras.tree.flatten(outputs)
+
+    def scope(self) -> keras.StatelessScope:
+        """In this context, `model` computes with the frozen weights."""
+        return keras.StatelessScope(self.values)
 
     def kernels(self) -> list[Tensor]:
         """The kernels of the convs and dense layers, which make up nearly all of a model's size."""
@@ -45,16 +50,13 @@ class FrozenModel:
     def _convs(self) -> list[FrozenConv]:
         return [layer for layer in self.model.layers if isinstance(layer, FrozenConv)]
 
-    def signature(self) -> list[Any]:
+    def servable(self, names: list[str] | None = None) -> "Servable":
+        """This model with these names on its outputs, for every batch and image size."""
         import tensorflow as tf
 
-        return [tf.TensorSpec((None, *x.shape[1:]), x.dtype, x.name) for x in self.model.inputs]
-
-    def function(self, **options: Any) -> Any:
-        """One TensorFlow graph for every batch and image size."""
-        import tensorflow as tf
-
-        return tf.function(lambda *inputs: self(*inputs), self.signature(), autograph=False, **options)
+        outputs = names or [f"output_{index}" for index in range(len(self.model.outputs))]
+        inputs = [tf.TensorSpec((None, *x.shape[1:]), x.dtype, x.name) for x in self.model.inputs]
+        return Servable(self, lambda *tensors: dict(zip(outputs, self(*tensors), strict=True)), inputs, outputs)
 
     def flatten(self, batch: Any) -> list[np.ndarray]:
         """A batch that is nested as the model's inputs are, as checked arrays."""
@@ -72,3 +74,26 @@ class FrozenModel:
             if array.ndim != len(x.shape) or any(size not in (None, actual) for actual, size in sizes):
                 raise ValueError(f"input {x.name} must be a batch of shape {x.shape}, not {array.shape}")
         return arrays
+
+
+@dataclass(frozen=True)
+class Servable:
+    """A function with named inputs and outputs, for a converter.
+
+    Attributes:
+        frozen: the model whose kernels the function uses.
+        function: from tensors, in the order of `inputs`, to a dict of tensors.
+        inputs: a named `tf.TensorSpec` for each.
+        outputs: the keys of that dict, in order.
+    """
+
+    frozen: FrozenModel
+    function: Callable[..., dict[str, Tensor]]
+    inputs: list[Any]
+    outputs: list[str]
+
+    def traced(self) -> Any:
+        """The function as one TensorFlow graph."""
+        import tensorflow as tf
+
+        return tf.function(lambda *inputs: self.function(*inputs), self.inputs, autograph=False)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from resnet_keras.fast.frozen import FrozenModel
+from resnet_keras.fast.frozen import Servable
 from resnet_keras.utils.errors import optional_import
 from resnet_keras.utils.hardware import cores
 
@@ -18,22 +18,22 @@ from resnet_keras.utils.hardware import cores
 _KEPT_IN_FLOAT = ["SOFTMAX", "LOGISTIC", "FULLY_CONNECTED", "MEAN", "SUB", "DIV", "MUL", "REVERSE_V2"]
 
 
-def convert(frozen: FrozenModel, calibration: list[list[np.ndarray]] | None = None) -> bytes:
+def convert(servable: Servable, calibration: list[list[np.ndarray]] | None = None) -> bytes:
     """A flatbuffer of built-in ops. Given samples of the inputs, its convs are int8."""
     import tensorflow as tf
 
     # The converter needs less than half the memory if it finds the kernels as the variables of a SavedModel.
     module = tf.Module()
-    module.kernels = [tf.Variable(kernel, trainable=False) for kernel in frozen.kernels()]
-    frozen.replace_kernels(module.kernels)
-    module.run = frozen.function()
+    module.kernels = [tf.Variable(kernel, trainable=False) for kernel in servable.frozen.kernels()]
+    servable.frozen.replace_kernels(module.kernels)
+    module.run = servable.traced()
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
         warnings.simplefilter("ignore")
         tf.saved_model.save(module, folder, signatures=module.run)
         converter = tf.lite.TFLiteConverter.from_saved_model(folder)
         if calibration is None:
             return converter.convert()
-        names = [x.name for x in frozen.signature()]
+        names = [x.name for x in servable.inputs]
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
         samples = [dict(zip(names, sample, strict=True)) for sample in calibration]
         converter.representative_dataset = lambda: samples[:1]
@@ -70,8 +70,8 @@ def _interpreter(flatbuffer: bytes, threads: int, **options: bool) -> Any:
 class LiteRunner:
     """Runs a flatbuffer: one sample on all cores, or a batch with a sample on each core."""
 
-    def __init__(self, flatbuffer: bytes, frozen: FrozenModel) -> None:
-        self._flatbuffer, self._inputs = flatbuffer, frozen.model.inputs
+    def __init__(self, flatbuffer: bytes, servable: Servable) -> None:
+        self._flatbuffer, self._inputs, self._outputs = flatbuffer, servable.inputs, servable.outputs
         self._idle: dict[int, queue.SimpleQueue] = {threads: queue.SimpleQueue() for threads in (1, cores())}
 
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
@@ -86,6 +86,7 @@ class LiteRunner:
             runner = self._idle[threads].get_nowait()
         except queue.Empty:
             runner = _interpreter(self._flatbuffer, threads).get_signature_runner()
-        outputs = runner(**{x.name: array for x, array in zip(self._inputs, arrays, strict=True)})
+        typed = zip(self._inputs, arrays, strict=True)
+        outputs = runner(**{x.name: np.asarray(array, x.dtype.name) for x, array in typed})
         self._idle[threads].put(runner)
-        return [outputs[f"output_{index}"] for index in range(len(outputs))]
+        return [outputs[name] for name in self._outputs]

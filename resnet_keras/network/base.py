@@ -4,6 +4,8 @@ from typing import Any
 
 import keras
 
+from resnet_keras.utils.keras_internals import is_choosing_whether_to_compile
+
 Tensor = Any  # a symbolic Keras tensor, or a tensor of the backend
 Shape = tuple[int | None, ...]
 
@@ -11,7 +13,15 @@ Shape = tuple[int | None, ...]
 serializable = keras.saving.register_keras_serializable("resnet_keras")
 
 
+class _OnlyOnRequest:
+    """As a layer's `supports_jit`, it is false for `jit_compile="auto"`. A plain False would also overrule True."""
+
+    def __bool__(self) -> bool:
+        return not is_choosing_whether_to_compile()
+
+
 def avoid_xla(layer: keras.layers.Layer) -> keras.layers.Layer:
-    """Keep `compile` from choosing XLA for any model with this layer, since XLA compiles anew for each image size."""
-    layer.supports_jit = keras.backend.backend() != "tensorflow"
+    """Keep `compile` from choosing XLA by itself for a model with this layer: it compiles anew for each image size."""
+    if keras.backend.backend() == "tensorflow":
+        layer.supports_jit = _OnlyOnRequest()
     return layer

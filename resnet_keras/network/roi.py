@@ -56,13 +56,33 @@ def align_taps(
 ) -> list[Tap]:
     """RoIAlign: the mean of samples x samples points in each of `bins`, out of `size` a side. `rois` is x, y, w, h."""
     x, y, w, h = rois
-    fractions = [((bins + (index + 0.5) / samples) / size).astype(np.float32) for index in range(samples)]
     return [
         (index, weight / samples**2)
-        for down in fractions
-        for across in fractions
-        for index, weight in corners(start, height, width, y - 0.5 + h * down, x - 0.5 + w * across)
+        for ys in _align_points(y, h, size, bins, samples)
+        for xs in _align_points(x, w, size, bins, samples)
+        for index, weight in corners(start, height, width, ys, xs)
     ]
+
+
+def align_matrix(start: Tensor, extent: Tensor, length: Tensor, cells: Tensor, size: int, samples: int) -> Tensor:
+    """RoIAlign along one axis, as (RoIs, size, cells): the weight of each cell in each bin.
+
+    Args:
+        start, extent: (RoIs, 1), float32, in cells.
+        length: (RoIs, 1) integers: how many of the `cells` belong to each RoI's map.
+    """
+    first, *rest = (
+        ops.where(index[..., None] == ops.arange(cells, dtype="int32"), weight[..., None] / samples, 0.0)
+        for points in _align_points(start, extent, size, np.arange(size), samples)
+        for index, weight in _neighbours(points, length)
+    )
+    return sum(rest, first)
+
+
+def _align_points(start: Tensor, extent: Tensor, size: int, bins: np.ndarray, samples: int) -> list[Tensor]:
+    """Along one axis: the first point of each bin, the second, and so on."""
+    fractions = (((bins + (index + 0.5) / samples) / size).astype(np.float32) for index in range(samples))
+    return [start - 0.5 + extent * fraction for fraction in fractions]
 
 
 def _resize_points(start: Tensor, extent: Tensor, length: Tensor, bins: int, at: np.ndarray, centred: bool) -> Tensor:

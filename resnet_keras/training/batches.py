@@ -1,81 +1,104 @@
 """Training data as a function of the step, so that resuming and sharding change nothing."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import itertools
+from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
+import keras
 import numpy as np
-import tensorflow as tf
 
-from resnet_keras.utils.errors import ImageError
+from resnet_keras.utils import hardware
+from resnet_keras.utils.read_ahead import ahead_of_time
 
-
-@lru_cache(maxsize=4)
-def _order(count: int, seed: int, epoch: int) -> np.ndarray:
-    return np.random.default_rng([seed, epoch]).permutation(count)
+Draw = tuple[int, int]  # an example's index, and a seed for its augmentation
+_WHOLE = slice(None)
 
 
-@dataclass(frozen=True)
 class Batches:
-    """`load(draws, part)` gives the arrays for `draws[part]`, where each draw is an example's index and a seed."""
+    """The endless batches of a run.
 
-    count: int
-    size: int  # over all devices
-    load: Callable[[list[tuple[int, int]], slice], Any]
-    spec: Any  # tf.TensorSpecs, nested as `load`'s arrays are
-    seed: int = 0
-    # TensorFlow turns an error in `load` into one of its own, so the original is kept here.
-    failures: list[ImageError] = field(default_factory=list)
+    Args:
+        count: the number of examples.
+        size: the examples in a batch, over all devices.
+        load: `load(draws, part)` gives the inputs and targets for `draws[part]`, as nested arrays.
+        seed: for the order and the draws' seeds.
+        groups: a number for each example. As far as their counts allow, a batch holds examples of one group.
+    """
 
-    def __post_init__(self) -> None:
-        if self.size < 1:
-            raise ValueError(f"the batch size must be 1 or more, not {self.size}")
+    def __init__(
+        self,
+        count: int,
+        size: int,
+        load: Callable[[list[Draw], slice], Any],
+        seed: int = 0,
+        groups: Sequence[int] | None = None,
+    ) -> None:
+        if size < 1:
+            raise ValueError(f"the batch size must be 1 or more, not {size}")
+        self.size, self.load, self.per_epoch = size, load, -(-count // size)
+        self._seed, self._groups = seed, np.zeros(count) if groups is None else np.array(groups)
+        self._epoch = lru_cache(maxsize=4)(self._plan_epoch)
 
-    @property
-    def per_epoch(self) -> int:
-        return -(-self.count // self.size)
+    def _plan_epoch(self, epoch: int) -> np.ndarray:
+        """The examples of each batch, as (batches, size). The last one is filled up with the first examples."""
+        shuffled = np.random.default_rng([self._seed, epoch]).permutation(len(self._groups))
+        places_by_group = np.argsort(self._groups[shuffled], kind="stable")
+        places = np.resize(places_by_group, (self.per_epoch, self.size))
+        # Each batch goes where its first example was, which mixes the groups again.
+        return shuffled[places[np.argsort(places[:, 0])]]
 
-    def _arrays(self, step: int, replica: int, replicas: int) -> list[np.ndarray]:
-        epoch, number = divmod(int(step), self.per_epoch)
-        indices = _order(self.count, self.seed, epoch).take(number * self.size + np.arange(self.size), mode="wrap")
-        seeds = np.random.default_rng([self.seed, epoch, number]).integers(2**31, size=self.size)
-        share = self.size // replicas
-        part = slice(replica * share, (replica + 1) * share)
-        try:
-            return tf.nest.flatten(self.load(list(zip(indices.tolist(), seeds.tolist(), strict=True)), part))
-        except ImageError as error:
-            self.failures.append(error)
-            raise
+    def at(self, step: int, part: slice = _WHOLE) -> Any:
+        """The batch of one step, or a part of it."""
+        epoch, number = divmod(step, self.per_epoch)
+        seeds = np.random.default_rng([self._seed, epoch, number]).integers(2**31, size=self.size)
+        return self.load(list(zip(self._epoch(epoch)[number].tolist(), seeds.tolist(), strict=True)), part)
 
-    def _loaded(self, steps: tf.data.Dataset, own: range, replicas: int) -> tf.data.Dataset:
-        specs = tf.nest.flatten(self.spec)
+    def on_device(self, steps: range, part: slice = _WHOLE) -> Generator[Any, None, None]:
+        """The batches of these steps as tensors. Other threads make and copy them while the network runs."""
 
-        def load(step: tf.Tensor, replica: tf.Tensor) -> Any:
-            arrays = tf.numpy_function(self._arrays, [step, replica, replicas], [spec.dtype for spec in specs])
-            shaped = [tf.ensure_shape(array, spec.shape) for array, spec in zip(arrays, specs, strict=True)]
-            return tf.nest.pack_sequence_as(self.spec, shaped)
+        def send(step: int) -> Any:
+            return keras.tree.map_structure(keras.ops.convert_to_tensor, self.at(step, part))
 
-        pairs = steps.flat_map(lambda step: tf.data.Dataset.range(own.start, own.stop).map(lambda r: (step, r)))
-        return pairs.map(load, num_parallel_calls=tf.data.AUTOTUNE).prefetch(2)
+        threads = min(hardware.cores(), 16)
+        return ahead_of_time(send, steps, threads + 1, threads)
 
-    def epochs(self) -> tf.data.Dataset:
+    def for_keras(self) -> Any:
         """One epoch, shuffled anew each time it is read: for a plain `fit`."""
-        epoch = tf.data.Dataset.random(self.seed, rerandomize_each_iteration=True).take(1)
-        steps = epoch.flat_map(lambda e: tf.data.Dataset.range(self.per_epoch).map(lambda i: e * self.per_epoch + i))
-        return self._loaded(steps, range(1), 1).apply(tf.data.experimental.assert_cardinality(self.per_epoch))
+        if hardware.on_jax():
+            return _Epochs(self)
+        # Keras would fix a PyDataset's shapes to those of its first batches.
+        import tensorflow as tf
 
-    def distributed(self, strategy: tf.distribute.Strategy, start: int, stop: int) -> Any:
-        """The steps from `start` to `stop`. Each worker reads only its own devices' share of each batch."""
-        replicas = strategy.num_replicas_in_sync
-        if self.size % replicas:
-            raise ValueError(f"the batch size, {self.size}, must be a multiple of the {replicas} devices")
+        epochs = itertools.count()
 
-        def shard(context: tf.distribute.InputContext) -> tf.data.Dataset:
-            local = replicas // context.num_input_pipelines
-            own = range(context.input_pipeline_id * local, (context.input_pipeline_id + 1) * local)
-            return self._loaded(tf.data.Dataset.range(start, stop), own, replicas)
+        def next_epoch() -> Iterator[Any]:
+            first = next(epochs) * self.per_epoch
+            return self.on_device(range(first, first + self.per_epoch))
 
-        return (
-            strategy.distribute_datasets_from_function(shard) if replicas > 1 else shard(tf.distribute.InputContext())
-        )
+        signature = tf.nest.map_structure(spec_of_any_batch, self.at(0))
+        dataset = tf.data.Dataset.from_generator(next_epoch, output_signature=signature)
+        return dataset.apply(tf.data.experimental.assert_cardinality(self.per_epoch))
+
+
+def spec_of_any_batch(array: Any) -> Any:
+    """The `tf.TensorSpec` that an array has in every batch of a run. Only the sides of images may differ."""
+    import tensorflow as tf
+
+    shape = tuple(array.shape)
+    return tf.TensorSpec((shape[0], None, None, shape[3]) if len(shape) == 4 else shape, array.dtype)
+
+
+class _Epochs(keras.utils.PyDataset):
+    def __init__(self, batches: Batches) -> None:
+        super().__init__(workers=hardware.cores())
+        self._batches, self._first_step = batches, 0
+
+    def __len__(self) -> int:
+        return self._batches.per_epoch
+
+    def __getitem__(self, number: int) -> Any:
+        return self._batches.at(self._first_step + number)
+
+    def on_epoch_end(self) -> None:
+        self._first_step += len(self)

@@ -1,20 +1,21 @@
-"""`fit`, with progress, checkpoints, resuming, and a stop on NaN."""
+"""The training loop, with progress, checkpoints, resuming, and a stop on NaN."""
 
 import math
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from contextlib import closing
 
 import keras
 import numpy as np
-import tensorflow as tf
 from tqdm import tqdm
 
 from resnet_keras.training.batches import Batches
 from resnet_keras.training.run import Run
-from resnet_keras.training.strategy import safe_reduce
-from resnet_keras.utils.errors import ImageError
+from resnet_keras.training.steps import Figures, JaxStep, Task, TensorFlowStep
+from resnet_keras.utils import hardware
+from resnet_keras.utils.errors import ImageError, out_of_memory
 
 CHECKPOINT_SECONDS = 60.0
 
@@ -34,81 +35,99 @@ def adam(rate: keras.optimizers.schedules.LearningRateSchedule, precision: str) 
 
 
 def fit(
-    run: Run, phase: str, model: keras.Model, batches: Batches, epochs: int, validate: Callable[[], str] | None = None
+    run: Run, phase: str, task: Task, batches: Batches, epochs: int, validate: Callable[[], str] | None = None
 ) -> None:
-    """Train a compiled model for `epochs`, from the phase's checkpoint if the run has one."""
-    with run.strategy.scope():
-        model.optimizer.build(model.trainable_variables)
-    state, start, stop = model.weights + model.optimizer.variables, 0, epochs * batches.per_epoch
-    if run.has(phase):
-        step, *values = run.stored(phase, [(), *(variable.shape for variable in state)])
-        for variable, value in zip(state, values, strict=True):
-            variable.assign(value)
-        start = int(step)
-        run.say(f"Resuming {phase} at step {start} of {stop}")
-    if start == stop:
-        return
-    dataset = batches.distributed(run.strategy, start, stop)
-    quiet = not run.chief
-    every = 0.5 if sys.stderr.isatty() else 30
-    with tqdm(desc=phase, total=stop, initial=start, unit="step", disable=quiet, mininterval=every) as bar:
-        monitor = _Monitor(run, phase, state, batches, range(start, stop), validate, bar)
-        try:
-            with safe_reduce(run.strategy):
-                model.fit(dataset, steps_per_epoch=stop - start, shuffle=False, verbose=0, callbacks=[monitor])
-        except tf.errors.OpError:
-            if batches.failures:
-                raise ImageError(f"{batches.failures[0]}. Put it back, and the same command resumes") from None
-            raise
+    """Train for `epochs`, from the phase's checkpoint if the run has one. `validate` is called after each epoch."""
+    own_part, stop = run.devices.own_part(batches.size), epochs * batches.per_epoch
+    with run.devices.scope():
+        task.optimizer.build(task.model.trainable_weights)
+    start = _resume(run, phase, task, stop)
+    train = JaxStep(task) if hardware.on_jax() else TensorFlowStep(task, run.devices)
+    saved_at = time.monotonic()
+
+    with (
+        out_of_memory("train in a new folder with a lower --batch-size or --size"),
+        closing(_Progress(phase, start, stop, batches.size, quiet=not run.chief)) as progress,
+        closing(batches.on_device(range(start, stop), own_part)) as upcoming,
+    ):
+        for step in range(start + 1, stop + 1):
+            try:
+                progress.add(train(next(upcoming)))
+            except ImageError as error:
+                raise ImageError(f"{error}. Put it back, and the same command resumes") from None
+            if time.monotonic() - saved_at > CHECKPOINT_SECONDS or step in (batches.per_epoch, stop):
+                train.store()
+                _save(run, phase, task, step)
+                saved_at = time.monotonic()
+            if validate and run.chief and step % batches.per_epoch == 0:
+                train.store()
+                progress.end_epoch(step // batches.per_epoch, validate)
 
 
-class _Monitor(keras.callbacks.Callback):
-    """Keras sees one long epoch, which can start at any step. The epochs that the user sees are counted here."""
+def _resume(run: Run, phase: str, task: Task, stop: int) -> int:
+    """Load the phase's checkpoint, if there is one. Returns the number of steps that are done."""
+    if not run.has(phase):
+        return 0
+    step, *values = run.stored(phase, [(), *(variable.shape for variable in task.state)])
+    for variable, value in zip(task.state, values, strict=True):
+        variable.assign(value)
+    run.say(f"Resuming {phase} at step {step} of {stop}")
+    return int(step)
 
-    def __init__(
-        self,
-        run: Run,
-        phase: str,
-        state: list[keras.Variable],
-        batches: Batches,
-        steps: range,
-        validate: Callable[[], str] | None,
-        bar: tqdm,
-    ) -> None:
-        super().__init__()
-        self.run, self.phase, self.state, self.batches = run, phase, state, batches
-        self.steps, self.validate, self.bar = steps, validate, bar
-        self.saved_at = self.since = time.monotonic()
-        self.images = 0
 
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        step, now = self.steps[batch] + 1, time.monotonic()
-        if not math.isfinite(logs["loss"]):
-            self._stop(step)
-        self.images += self.batches.size
-        figures = ", ".join(f"{name} {value:.3f}" for name, value in logs.items())
-        status = f"{self.images / (now - self.since):.1f} images/s, {figures}"
-        self.bar.set_postfix_str(status, refresh=False)
-        self.bar.update()
+def _save(run: Run, phase: str, task: Task, step: int) -> None:
+    values = [variable.numpy() for variable in task.state]
+    if not all(np.isfinite(value).all() for value in values):
+        raise _diverged(step)
+    run.store(phase, [np.array(step), *values])
 
-        epoch, within = divmod(step, self.batches.per_epoch)
-        first_epoch_ends = step == self.batches.per_epoch
-        if now - self.saved_at > CHECKPOINT_SECONDS or step == self.steps.stop or first_epoch_ends:
-            self._save(step)
-        if self.validate and not within:
-            if self.run.chief:
-                self.bar.write(f"epoch {epoch}: {status}; {self.validate()}", file=sys.stderr)
-            self.model.reset_metrics()
-            self.since, self.images = time.monotonic(), 0
 
-    def _save(self, step: int) -> None:
-        values = [variable.numpy() for variable in self.state]
-        if not all(np.isfinite(value).all() for value in values):
-            self._stop(step)
-        self.run.store(self.phase, [np.array(step), *values])
-        self.saved_at = time.monotonic()
+def _diverged(step: int) -> FloatingPointError:
+    return FloatingPointError(f"the loss became NaN at step {step}: train in a new folder with a lower learning rate")
 
-    def _stop(self, step: int) -> None:
-        raise FloatingPointError(
-            f"the loss became NaN at step {step}: train in a new folder with a lower learning rate"
-        )
+
+class _Progress:
+    """A bar with the speed and the mean figures of the epoch so far.
+
+    It reads each step's figures only once the next step has been started, so that a GPU need not wait for it.
+    """
+
+    def __init__(self, phase: str, start: int, stop: int, batch_size: int, quiet: bool) -> None:
+        every = 0.5 if sys.stderr.isatty() else 30
+        self._bar = tqdm(desc=phase, total=stop, initial=start, unit="step", disable=quiet, mininterval=every)
+        self._step, self._batch_size = start, batch_size
+        self._unread: Figures | None = None
+        self._start_epoch()
+
+    def _start_epoch(self) -> None:
+        self._sums: Counter[str] = Counter()
+        self._steps, self._since = 0, time.monotonic()
+
+    def add(self, figures: Figures) -> None:
+        self._read()
+        self._unread = figures
+
+    def _read(self) -> None:
+        if self._unread is None:
+            return
+        values, self._unread = {name: float(value) for name, value in self._unread.items()}, None
+        self._step, self._steps = self._step + 1, self._steps + 1
+        if not math.isfinite(values["loss"]):
+            raise _diverged(self._step)
+        self._sums.update(values)
+        self._bar.set_postfix_str(self._status(), refresh=False)
+        self._bar.update()
+
+    def _status(self) -> str:
+        speed = self._steps * self._batch_size / max(time.monotonic() - self._since, 1e-9)
+        means = (f"{name} {total / self._steps:.3f}" for name, total in self._sums.items())
+        return ", ".join([f"{speed:.1f} images/s", *means])
+
+    def end_epoch(self, epoch: int, validate: Callable[[], str]) -> None:
+        self._read()
+        self._bar.write(f"epoch {epoch}: {self._status()}; {validate()}", file=sys.stderr)
+        self._start_epoch()
+
+    def close(self) -> None:
+        self._bar.update(self._unread is not None)
+        self._bar.close()

@@ -1,39 +1,45 @@
 """Training a classifier on a folder per class: a new head first, then the chosen stages."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 from PIL import Image, ImageEnhance
 from tqdm import tqdm
 
+from resnet_keras.fast.programs import Program, padded
 from resnet_keras.fast.rewrite import rewrite
+from resnet_keras.fast.streaming import stream
 from resnet_keras.graph.model_graph import ModelGraph
 from resnet_keras.graph.stages import Trainable, learning_stages
-from resnet_keras.inference import classify, each_embedding, preprocessing_of
+from resnet_keras.inference import each_embedding, preprocessing_of
 from resnet_keras.models import resnet
+from resnet_keras.network.base import Tensor
 from resnet_keras.network.facts import Facts
-from resnet_keras.training.batches import Batches
+from resnet_keras.training.batches import Batches, Draw
+from resnet_keras.training.decoded import DecodedImages
 from resnet_keras.training.driver import adam, fit, warm_cosine
 from resnet_keras.training.folders import ClassFolders, Examples, read_class_folders
 from resnet_keras.training.inputs import digest, read_inputs
 from resnet_keras.training.run import Run
-from resnet_keras.training.strategy import default_strategy, training_precision
+from resnet_keras.training.steps import Figures, Task
+from resnet_keras.training.strategy import Devices, Strategy, training_precision
 from resnet_keras.utils.bit_depth import Range
 from resnet_keras.utils.files import PathLike
-from resnet_keras.utils.images import Source, all_or_error, decode, named, upright_size
+from resnet_keras.utils.hardware import uses_xla
+from resnet_keras.utils.images import Source, all_or_error, upright_size
 from resnet_keras.utils.pixels import Pixels
 from resnet_keras.utils.read_ahead import read_ahead
 from resnet_keras.utils.resizing import input_shape, prepare
 from resnet_keras.utils.tables import abridged
 
 _HEAD_STEPS = 400
-_LABELS = tf.TensorSpec((None,), tf.int32)
+_SMALLEST_CROP = 0.75  # of an image's short side
 
 
 def finetune(
@@ -55,7 +61,8 @@ def finetune(
     value_range: Sequence[float] | None = None,
     precision: str | None = None,
     seed: int = 0,
-    strategy: tf.distribute.Strategy | None = None,
+    strategy: Strategy | None = None,
+    jit_compile: bool | str = "auto",
 ) -> keras.Model:
     """Train a classifier, write it to `out/classifier.keras`, and return it. The same call resumes a killed run.
 
@@ -77,14 +84,15 @@ def finetune(
         value_range: the values of black and white in images that are not 8-bit, such as (0, 4095). The model keeps it.
         precision: None for bfloat16 where the hardware has it, else float32.
         seed: for the held-out share, the order of the images and their augmentation.
-        strategy: None for all local GPUs, or the machines in TF_CONFIG.
+        strategy: a `tf.distribute` strategy. None: all local GPUs, or the machines in TF_CONFIG.
+        jit_compile: whether XLA compiles the step. "auto": on an NVIDIA GPU, and always on JAX.
     """
-    strategy = strategy or default_strategy()
+    devices, xla = Devices(strategy), uses_xla(jit_compile)
     data, stages = read_class_folders(folder, validation, seed), sorted(learning_stages(trainable))
     paths = [path for path, _ in data.train + data.validation]
     sizes: list[tuple[int, int]] = all_or_error(paths, read_ahead(upright_size, paths, 64))
     epochs = min(math.ceil(2000 / len(data.train)), 10) if epochs is None else epochs
-    batch_size, precision = batch_size or 16 * strategy.num_replicas_in_sync, training_precision(precision)
+    batch_size, precision = batch_size or 16 * devices.count, training_precision(precision)
     inputs = read_inputs(weights, paths, value_range)
     labels = [data.classes[label] for _, label in data.train + data.validation]
     settings = {
@@ -106,7 +114,7 @@ def finetune(
     names_and_sizes = ((path.parent.name, path.name, path.stat().st_size) for path, _ in data.train)
     format_1 = {"weights": weights, "data": digest(names_and_sizes)}
 
-    with Run(out, "classifier.keras", settings, strategy, format_1) as run:
+    with Run(out, "classifier.keras", settings, devices, format_1) as run:
         if run.finished:
             return run.open_result(keras.saving.load_model)
         run.say(f"{len(data.train)} images of {len(data.classes)} classes, and {len(data.validation)} to validate on")
@@ -114,21 +122,21 @@ def finetune(
             homes = abridged(list(dict.fromkeys(str(path.parent) for path in data.unused)))
             run.say(f"Not using {len(data.unused)} images in a test split or in no class's folder: {homes}")
         keras.utils.set_random_seed(seed)
-        with strategy.scope():
+        with devices.scope():
             # The loss needs a softmax, whatever the activation of the top in the weights' file.
             top: dict[str, Any] = {"classes": data.classes, "classifier_activation": "softmax"}
             model = resnet(depth, weights, variant, **top, trainable=stages, norm=norm)
         pixels = _set_pixels(model, size, float(np.median(np.min(sizes, axis=1))), inputs.value_range)
         if not run.has("stages"):
-            _train_head(run, model, data, precision, seed)
+            _train_head(run, model, data, precision, seed, xla)
         if stages and epochs:
             batches = _image_batches(data.train, model, pixels, batch_size, augment, mirror, seed)
-            with strategy.scope():
+            with devices.scope():
                 # Checkpoints hold the weights in the rewritten model's order.
                 fast = rewrite(model, precision)
-                rate = warm_cosine(learning_rate, epochs * batches.per_epoch)
-                _compile(fast, adam(rate, precision))
-            fit(run, "stages", fast, batches, epochs, lambda: _validation(model, data.validation, precision))
+                optimizer = adam(warm_cosine(learning_rate, epochs * batches.per_epoch), precision)
+            validate = _validator(fast, data.validation, pixels, batch_size // devices.count, xla)
+            fit(run, "stages", _classification(fast, optimizer, xla), batches, epochs, validate)
         run.finish(model)
     return model
 
@@ -143,11 +151,18 @@ def _set_pixels(model: keras.Model, size: int | None, typical_side: float, value
     return pixels
 
 
-def _compile(model: keras.Model, optimizer: keras.optimizers.Optimizer) -> None:
-    model.compile(optimizer, "sparse_categorical_crossentropy", metrics=["accuracy"])
+def _classification(model: keras.Model, optimizer: keras.optimizers.Optimizer, xla: bool) -> Task:
+    def figures(inputs: Tensor, labels: Tensor) -> Figures:
+        scores = model(ops.cast(inputs, "float32"), training=True)
+        return {
+            "loss": ops.mean(keras.losses.sparse_categorical_crossentropy(labels, scores)),
+            "accuracy": ops.mean(keras.metrics.sparse_categorical_accuracy(labels, scores)),
+        }
+
+    return Task(model, optimizer, figures, xla)
 
 
-def _train_head(run: Run, model: keras.Model, data: ClassFolders, precision: str, seed: int) -> None:
+def _train_head(run: Run, model: keras.Model, data: ClassFolders, precision: str, seed: int, xla: bool) -> None:
     """The backbone is frozen and the images are not augmented, so their features are computed once."""
     examples, count = data.train + data.validation, len(data.train)
     if run.has("features"):
@@ -163,19 +178,17 @@ def _train_head(run: Run, model: keras.Model, data: ClassFolders, precision: str
     mean, scale = features[:count].mean(axis=0), features[:count].std() + 1e-6
     features = (features - mean) / scale
 
-    def load(draws: list[tuple[int, int]], part: slice) -> tuple[np.ndarray, np.ndarray]:
+    def load(draws: list[Draw], part: slice) -> tuple[np.ndarray, np.ndarray]:
         indices = [index for index, _ in draws[part]]
         return features[indices], labels[indices]
 
-    replicas = run.strategy.num_replicas_in_sync
-    spec = (tf.TensorSpec((None, features.shape[1])), _LABELS)
-    batches = Batches(count, replicas * math.ceil(128 / replicas), load, spec, seed)
+    batches = Batches(count, run.devices.count * math.ceil(128 / run.devices.count), load, seed)
     epochs = max(math.ceil(_HEAD_STEPS / batches.per_epoch), 5)
-    with run.strategy.scope():
+    with run.devices.scope():
         dense = keras.layers.Dense(len(data.classes), "softmax", kernel_initializer="zeros")
         head = keras.Sequential([keras.Input(features.shape[1:]), dense])
-        _compile(head, keras.optimizers.Adam(warm_cosine(1e-3, epochs * batches.per_epoch), weight_decay=0.1))
-    fit(run, "head", head, batches, epochs)
+        optimizer = keras.optimizers.Adam(warm_cosine(1e-3, epochs * batches.per_epoch), weight_decay=0.1)
+    fit(run, "head", _classification(head, optimizer, xla), batches, epochs)
 
     kernel, bias = dense.get_weights()
     # The model's own top reads the features as they are, so the standardising is folded into its weights.
@@ -188,32 +201,44 @@ def _train_head(run: Run, model: keras.Model, data: ClassFolders, precision: str
 def _image_batches(
     examples: Examples, model: keras.Model, pixels: Pixels, size: int, augment: bool, mirror: bool, seed: int
 ) -> Batches:
-    shape = input_shape(model.input.shape, pixels)
+    shape, side = input_shape(model.input.shape, pixels), max(pixels.sides)
+    largest_short_side = side / pixels.crop / _SMALLEST_CROP
+    paths = [path for path, _ in examples]
+    decoded = DecodedImages(paths, 2 * side, lambda original: largest_short_side / min(original), pixels.value_range)
 
-    def image(path: Path, seed: int) -> np.ndarray:
+    def image(index: int, seed: int) -> np.ndarray:
         random = np.random.default_rng(seed)
-        with named(path):
-            ready = prepare(_augmented(path, pixels, random) if augment else path, pixels, shape)
+        ready = prepare(_augmented(decoded[index], random) if augment else decoded[index], pixels, shape)
         return ready[:, ::-1] if mirror and random.random() < 0.5 else ready
 
-    def load(draws: list[tuple[int, int]], part: slice) -> tuple[np.ndarray, np.ndarray]:
-        images = [image(examples[index][0], seed) for index, seed in draws[part]]
+    def load(draws: list[Draw], part: slice) -> tuple[np.ndarray, np.ndarray]:
+        images = [image(index, seed) for index, seed in draws[part]]
         return np.stack(images), np.array([examples[index][1] for index, _ in draws[part]], np.int32)
 
-    return Batches(len(examples), size, load, (tf.TensorSpec((None, *shape), tf.uint8), _LABELS), seed)
+    return Batches(len(examples), size, load, seed)
 
 
-def _augmented(path: Path, pixels: Pixels, random: np.random.Generator) -> Image.Image:
-    image = decode(path, 2 * max(pixels.sides), pixels.value_range)
-    side = math.ceil(min(image.size) * random.uniform(0.75, 1))
+def _augmented(image: Image.Image, random: np.random.Generator) -> Image.Image:
+    side = math.ceil(min(image.size) * random.uniform(_SMALLEST_CROP, 1))
     left, top = (int(random.integers(length - side + 1)) for length in image.size)
     image = image.crop((left, top, left + side, top + side))
     return ImageEnhance.Brightness(image).enhance(random.uniform(0.9, 1.1))
 
 
-def _validation(model: keras.Model, examples: Examples, precision: str) -> str:
+def _validator(model: keras.Model, examples: Examples, pixels: Pixels, batch_size: int, xla: bool) -> Callable[[], str]:
+    """Scores the model as it is at each call. Unlike `classify`, it does not compile again when the weights change."""
     if not examples:
-        return "no validation images"
-    predictions = classify(model, [path for path, _ in examples], 1, precision)
-    hits = [best[0].index == label for best, (_, label) in zip(predictions, examples, strict=True)]
-    return f"validation accuracy {np.mean(hits):.3f}"
+        return lambda: "no validation images"
+    paths, labels = [path for path, _ in examples], [label for _, label in examples]
+    read = partial(prepare, pixels=pixels, shape=input_shape(model.input.shape, pixels))
+    program = Program(lambda images: [model(images, training=False)], model.inputs, xla, model.weights)
+
+    def best_classes(images: list[np.ndarray]) -> list[int]:
+        (scores,) = program(padded(np.stack(images), batch_size if xla else len(images)))
+        return scores[: len(images)].argmax(axis=1).tolist()
+
+    def validate() -> str:
+        found = all_or_error(paths, stream(paths, read, lambda: best_classes, batch_size))
+        return f"validation accuracy {np.equal(found, labels).mean():.3f}"
+
+    return validate

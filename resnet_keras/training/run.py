@@ -10,9 +10,8 @@ from typing import Any, Self
 import filelock
 import keras
 import numpy as np
-import tensorflow as tf
 
-from resnet_keras.training.strategy import is_chief
+from resnet_keras.training.strategy import Devices
 from resnet_keras.utils import hardware
 from resnet_keras.utils.errors import WeightsError
 from resnet_keras.utils.files import SCRATCH_PREFIX, PathLike, as_path, atomic
@@ -31,7 +30,7 @@ class Run:
         folder: where the run is kept.
         result: the name of the trained model's file in it.
         settings: all that makes this run differ from another, as plain values.
-        strategy: the devices that it trains on.
+        devices: those that it trains on.
         format_1: the settings that a folder of format 1 records in another way. It knew files by name, not content.
     """
 
@@ -40,10 +39,10 @@ class Run:
         folder: PathLike,
         result: str,
         settings: dict[str, Any],
-        strategy: tf.distribute.Strategy,
+        devices: Devices,
         format_1: dict[str, Any] | None = None,
     ) -> None:
-        self.folder, self.strategy, self.chief = as_path(folder), strategy, is_chief(strategy)
+        self.folder, self.devices, self.chief = as_path(folder), devices, devices.is_chief
         self.result, self._record = self.folder / result, self.folder / "run.json"
         self._settings, self._format_1 = json.loads(json.dumps([settings, format_1 or {}], default=str))
         self._lock = filelock.FileLock(self.folder / ".resnet-keras.lock")
@@ -65,10 +64,9 @@ class Run:
         except BaseException:
             self._lock.release()
             raise
-        replicas = self.strategy.num_replicas_in_sync
         self.say(f"{self.result} is already trained" if self.finished else f"Training on {hardware.describe()}")
-        if replicas > 1:
-            self.say(f"Sharing each batch among {replicas} devices")
+        if self.devices.count > 1:
+            self.say(f"Sharing each batch among {self.devices.count} devices")
         return self
 
     def __exit__(self, *error: object) -> None:

@@ -1,7 +1,8 @@
 """The errors that a caller may want to catch, and the checks that many modules share."""
 
 import importlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -49,6 +50,19 @@ def refuse_overflow(outputs: np.ndarray, precision: str) -> None:
             "use float32 or bfloat16" if precision == "float16" else "its weights are damaged, or training diverged"
         )
         raise FloatingPointError(f"the network overflowed in {precision}, and gave NaN or infinity: {remedy}")
+
+
+@contextmanager
+def out_of_memory(advice: str) -> Iterator[None]:
+    """Turn the ways in which NumPy, TensorFlow and JAX run out of memory into a MemoryError that gives `advice`."""
+    try:
+        yield
+    except Exception as error:
+        # TensorFlow has a class for it, while XLA puts a code in front of the message.
+        is_exhausted = type(error).__name__ == "ResourceExhaustedError" or "RESOURCE_EXHAUSTED" in str(error)
+        if is_exhausted or isinstance(error, MemoryError):
+            raise MemoryError(f"out of memory: {advice}") from error
+        raise
 
 
 def optional_import(module: str, extra: str) -> ModuleType:

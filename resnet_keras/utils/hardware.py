@@ -6,11 +6,22 @@ import shutil
 import warnings
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import keras
 
-_CPU_FLAGS = {"bfloat16": {"avx512_bf16", "amx_bf16", "bf16"}, "float16": {"avx512_fp16", "amx_fp16", "asimdhp"}}
+# TensorFlow's CPU kernels for these types come from oneDNN, and are quick only with one of these x86 extensions.
+_CPU_FLAGS = {"bfloat16": {"avx512_bf16", "amx_bf16"}, "float16": {"avx512_fp16", "amx_fp16"}}
 _GPU_CAPABILITY = {"bfloat16": (8, 0), "float16": (7, 0)}
+
+
+class Gpu(NamedTuple):
+    name: str
+    capability: tuple[int, ...] | None  # Only NVIDIA's cards have a compute capability.
+
+
+def on_jax() -> bool:
+    return keras.backend.backend() == "jax"
 
 
 def cores() -> int:
@@ -24,43 +35,72 @@ def _cpu_info() -> dict[str, str]:
     return {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
 
 
-def gpus() -> list[dict]:
-    """The name and compute capability of each GPU that the backend can use."""
-    if keras.backend.backend() == "jax":
+def gpus() -> list[Gpu]:
+    """The GPUs that Keras's backend can use."""
+    if on_jax():
         import jax
 
-        return [{"device_name": device.device_kind} for device in jax.devices() if device.platform == "gpu"]
+        return [
+            Gpu(device.device_kind, _parse_capability(getattr(device, "compute_capability", "")))
+            for device in jax.devices()
+            if device.platform != "cpu"
+        ]
     import tensorflow as tf
 
-    return [tf.config.experimental.get_device_details(device) for device in tf.config.get_visible_devices("GPU")]
+    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    return [Gpu(gpu.get("device_name", "unnamed"), gpu.get("compute_capability")) for gpu in details]
+
+
+def _parse_capability(text: str) -> tuple[int, ...] | None:
+    """JAX gives "9.0" for an NVIDIA card, and a name such as "gfx90a" for AMD's."""
+    return tuple(map(int, text.split("."))) if text[:1].isdigit() else None
+
+
+def uses_xla(jit_compile: bool | str = "auto") -> bool:
+    """Whether to compile with XLA. JAX knows no other way. TensorFlow is quicker without it on a CPU."""
+    if jit_compile not in (True, False, "auto"):
+        raise ValueError(f'jit_compile must be True, False or "auto", not {jit_compile!r}')
+    if on_jax():
+        return True
+    if jit_compile != "auto":
+        return bool(jit_compile)
+    return any(gpu.capability for gpu in gpus())  # Other makers' GPUs may lack XLA, as Apple's do.
 
 
 def has_hardware_for(precision: str) -> bool:
+    """Whether a precision is known to be at least as quick here as float32."""
     if precision not in _CPU_FLAGS:
         return True
     if found := gpus():
-        return all(gpu.get("compute_capability", (99,)) >= _GPU_CAPABILITY[precision] for gpu in found)
-    flags = _cpu_info().get("flags") or _cpu_info().get("Features", "")
-    return bool(_CPU_FLAGS[precision] & set(flags.split()))
+        return all((gpu.capability or ()) >= _GPU_CAPABILITY[precision] for gpu in found)
+    uses_onednn = not on_jax() and os.environ.get("TF_ENABLE_ONEDNN_OPTS", "1").lower() not in ("0", "false")
+    return uses_onednn and bool(_CPU_FLAGS[precision] & set(_cpu_info().get("flags", "").split()))
 
 
 def warn_if_slow(precision: str) -> None:
     if not has_hardware_for(precision):
         warnings.warn(
-            f"this machine has no hardware for {precision}: it works, but is slower than float32", stacklevel=3
+            f"this machine has no known support for {precision}: it works, but may be slower than float32", stacklevel=3
         )
 
 
 def describe() -> str:
     """One line on the device in use, which also tells of an NVIDIA card that goes unused."""
     if found := gpus():
-        return "GPU: " + ", ".join(gpu.get("device_name", "unnamed") for gpu in found)
+        return "GPU: " + ", ".join(gpu.name for gpu in found)
     line = f"CPU: {_cpu_info().get('model name') or platform.machine()}, {cores()} cores"
-    if _has_nvidia_card():
-        line += ". An NVIDIA card is present, but TensorFlow cannot see it: "
-        line += "install the gpu extra, and check CUDA_VISIBLE_DEVICES"
-    return line
+    if not _has_nvidia_card():
+        return line
+    if platform.system() == "Windows":
+        return f"{line}. An NVIDIA card is present, but on Windows it can be used only from inside WSL2"
+    library, package = ("JAX", "jax[cuda12]") if on_jax() else ("TensorFlow", "the gpu extra")
+    return (
+        f"{line}. An NVIDIA card is present, but {library} cannot see it: "
+        f"install {package}, and check CUDA_VISIBLE_DEVICES"
+    )
 
 
 def _has_nvidia_card() -> bool:
-    return Path("/dev/nvidia0").exists() or (platform.system() == "Windows" and bool(shutil.which("nvidia-smi")))
+    # Windows has no device file. WSL2 has one for any maker's card, and gets nvidia-smi from NVIDIA's driver.
+    on_windows = platform.system() == "Windows" or Path("/dev/dxg").exists()
+    return bool(shutil.which("nvidia-smi")) if on_windows else Path("/dev/nvidia0").exists()

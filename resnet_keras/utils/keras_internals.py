@@ -1,5 +1,6 @@
 """Every use of Keras's private API. `tests/test_keras_internals.py` tells which one a new Keras has changed."""
 
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -75,10 +76,23 @@ def set_value(variable: keras.Variable, value: np.ndarray) -> None:
         variable.assign(value)
 
 
-def is_tracing_plain_keras_step() -> bool:
-    """Whether TensorFlow is tracing the step of `fit`, `evaluate` or `predict`, and XLA will not compile it."""
+def is_choosing_whether_to_compile() -> bool:
+    """Whether the caller runs as part of Keras's decision on `jit_compile="auto"`."""
+    return any(frame.f_code.co_name == "_resolve_auto_jit_compile" for frame, _ in traceback.walk_stack(None))
+
+
+def is_for_xla() -> bool:
+    """Whether XLA will compile the operations that are being made now. On JAX it always does."""
+    if keras.backend.backend() != "tensorflow":
+        return True
     import tensorflow as tf
     from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext as is_compiled_by_xla
 
-    graph = tf.compat.v1.get_default_graph()
-    return getattr(graph, "name", "").startswith("one_step_on_data") and not is_compiled_by_xla(graph)
+    return is_compiled_by_xla(tf.compat.v1.get_default_graph())
+
+
+def is_tracing_plain_keras_step() -> bool:
+    """Whether TensorFlow is tracing the step of `fit`, `evaluate` or `predict`, and XLA will not compile it."""
+    import tensorflow as tf
+
+    return getattr(tf.compat.v1.get_default_graph(), "name", "").startswith("one_step_on_data") and not is_for_xla()

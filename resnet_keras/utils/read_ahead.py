@@ -1,7 +1,7 @@
-"""Decoding ahead while the network runs."""
+"""Working ahead on other threads, such as decoding while the network runs."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -12,8 +12,23 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 
+def ahead_of_time(function: Callable[[A], B], items: Iterable[A], ahead: int, threads: int) -> Generator[B, None, None]:
+    """`map` on other threads, at most `ahead` results early."""
+    pending: deque[Future[B]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def read_ahead(read: Callable[[A], B], sources: Iterable[A], ahead: int) -> Iterator[B | ImageError]:
-    """`map` on other threads, at most `ahead` results early. An ImageError takes its result's place."""
+    """`ahead_of_time` for reading images, on all cores but one. An ImageError takes its result's place."""
 
     def attempt(source: A) -> B | ImageError:
         try:
@@ -21,11 +36,4 @@ def read_ahead(read: Callable[[A], B], sources: Iterable[A], ahead: int) -> Iter
         except ImageError as error:
             return error.with_traceback(None)
 
-    pending: deque[Future[B | ImageError]] = deque()
-    with ThreadPoolExecutor(max(cores() - 1, 1)) as pool:
-        for source in sources:
-            pending.append(pool.submit(attempt, source))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    return ahead_of_time(attempt, sources, ahead, max(cores() - 1, 1))

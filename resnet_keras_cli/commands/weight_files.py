@@ -3,6 +3,7 @@
 import json
 
 import resnet_keras as rk
+from resnet_keras.detection.loading import holds_detector
 from resnet_keras.utils.tables import Table, abridged
 from resnet_keras.weights.checks import opening_call
 from resnet_keras.weights.opening import open_weights, resolve
@@ -64,16 +65,32 @@ def export(
     if source and weights:
         raise ValueError(f"the weights are given twice, as {source} and as --weights {weights}")
     weights = source or weights or "imagenet"
+    if holds_detector(weights):
+        if depth or variant:
+            raise ValueError(f"{weights} records its own depth and variant: leave out --depth and --variant")
+        _export_detector(weights, target)
+        return
     rebuilt = rebuild(weights, depth, variant, for_other_runtimes=True)
     backbone_alone = "To export its backbone alone, convert it first"
     if rebuilt.is_detector:
-        raise ValueError(f"{weights} holds a detector, and export cannot write detectors. {backbone_alone}")
+        raise ValueError(f"{weights} holds a detector that train did not write. {backbone_alone}")
     if rebuilt.left_out:
         raise ValueError(f"{weights} has parts that cannot be rebuilt: {abridged(rebuilt.left_out)}. {backbone_alone}")
     with writing(target, [rebuilt.source]) as scratch:
         rk.export(rebuilt.model, scratch)
     say(f"Wrote {target}, and checked that it gives the model's numbers")
     _describe(rebuilt)
+
+
+def _export_detector(source: str, target: str) -> None:
+    detector = rk.detection.load(source)
+    with writing(target, [source]) as scratch:
+        rk.export(detector, scratch)
+    say(f"Wrote {target}, and checked that it gives the boxes of detect")
+    say(
+        f"It takes one image of any size, as pixels in 0..255, and scales it to a short side of {detector.size}. "
+        f"It gives boxes in the image's own pixels, scores, and labels that index {abridged(detector.classes)}."
+    )
 
 
 def _describe(rebuilt: Rebuilt) -> None:

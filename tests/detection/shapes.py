@@ -22,6 +22,16 @@ def draw(folder, count=6):
     return rows
 
 
+def stretch(folder, sizes):
+    """As `draw`, with an image of each (width, height)."""
+    rows, factors = draw(folder, len(sizes)), {}
+    for index, size in enumerate(sizes):
+        image = Image.open(path := folder / "JPEGImages" / f"{index}.png")
+        factors[path.name] = np.tile(np.divide(size, image.size), 2)
+        image.resize(size).save(path)
+    return [(name, *np.round(box * factors[name]).astype(int).tolist(), label) for name, *box, label in rows]
+
+
 def as_lines(folder, rows):
     (folder / "boxes.txt").write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
     return folder / "boxes.txt"

@@ -5,9 +5,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from resnet_keras import detection
+from resnet_keras import detection, export
+from resnet_keras.exporting import detectors
 from resnet_keras_cli import run
 from tests.detection import shapes
+from tests.detection.comparing import assert_same_objects
+from tests.exporting.runtimes import NAMES, open_export
 from tests.helpers import TINY_BASIC, assert_close
 
 TINY = {"depth": TINY_BASIC, "weights": None, "trainable": True, "size": 128}
@@ -68,3 +71,26 @@ def test_the_commands(trained, folder, tmp_path, capsys):
     assert "holds another run" in capsys.readouterr().err
     assert run(["detect", image, image]) == 1
     assert "not a whole .keras file" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_an_export_gives_the_boxes_of_detect_at_any_size(name, trained, folder, tmp_path, capsys):
+    assert run(["export", str(folder / "run"), str(tmp_path / name)]) == 0
+    assert "short side of 128" in capsys.readouterr().err
+    find, metadata = open_export(tmp_path / name)
+    assert (metadata["classes"], metadata["resize"]["short_side"]) == (["blue", "red"], 128)
+    for size in ((160, 128), (731, 480), (90, 101), (900, 400)):
+        image = Image.open(folder / "JPEGImages" / "0.png").resize(size)
+        outputs = {key: value[0] for key, value in find(np.asarray(image, "float32")[None]).items()}
+        kept = outputs["scores"] >= 0.1
+        labels = [metadata["classes"][label] for label in outputs["labels"][kept]]
+        assert_same_objects(
+            outputs["boxes"][kept], outputs["scores"][kept], labels, trained.detect(image, 0.1)[0], 0.2, 2e-3
+        )
+
+
+def test_a_detector_export_that_differs_is_not_kept(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(detectors, "_resized", lambda image, size, real=detectors._resized: 255 - real(image, size))
+    with pytest.raises(ValueError, match="was not kept: its boxes differ"):
+        export(trained, tmp_path / "folder")
+    assert not list(tmp_path.iterdir())

@@ -10,8 +10,8 @@ import resnet_keras as rk
 from resnet_keras.fast.folded import FoldedConv
 from resnet_keras.fast.rewrite import rewrite
 from resnet_keras.network.variants import VARIANTS
+from tests.frcnn_models import detector, inputs
 from tests.helpers import TINY, TINY_BASIC, assert_close, by_hand, pixels, randomise, tiny
-from tests.test_frcnn import detector, inputs
 
 
 def strided(model):

@@ -4,20 +4,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
 import resnet_keras as rk
 from resnet_keras import frcnn
-from resnet_keras.fast import exporting
+from resnet_keras.fast import programs
 from resnet_keras.fast.folded import FrozenConv
-from resnet_keras.fast.frozen import FrozenModel
-from resnet_keras.fast.predictor import GraphRunner
 from resnet_keras.fast.roi_head import Winograd, winograd_matrices
+from resnet_keras.fast.shapes import CompiledShapes
 from resnet_keras.utils import hardware
+from tests.frcnn_models import detector, inputs
 from tests.helpers import TINY, assert_close, finish, pixels, randomise, start_python, tiny
-from tests.test_frcnn import detector, inputs
 
 
 def test_any_batch_and_size_with_weights_as_they_were():
@@ -57,19 +55,47 @@ def test_the_roi_head_with_many_few_and_no_rois(variant, sampling, rewritten):
     assert predict(inputs(2, 0))[2].shape == (2, 0, 4)
 
 
-def test_xla_is_for_the_first_few_shapes_that_repeat(monkeypatch):
-    monkeypatch.setattr(GraphRunner, "MOST_COMPILED", 1)
+@pytest.fixture
+def sent(monkeypatch):
+    """For each run of a program: whether XLA compiled it, and the shape and dtype of the array that it was sent."""
+    runs, build = [], programs._for_tensorflow
+
+    def recording(function, inputs, xla):
+        run = build(function, inputs, xla)
+        return lambda array: runs.append((xla, array.shape, array.dtype.name)) or run(array)
+
+    monkeypatch.setattr(programs, "_for_tensorflow", recording)
+    return runs
+
+
+def test_on_a_gpu_uint8_is_sent_in_few_shapes_and_rare_sizes_are_not_compiled(sent, monkeypatch):
+    monkeypatch.setattr(hardware, "gpus", lambda: [hardware.Gpu("pretended", (9, 0))])
     model = tiny()
-    run = GraphRunner(FrozenModel(model), xla=True)
-    for height in (32, 33, 34, 34, 34, 35, 35, 35, 34):
-        assert_close(run(pixels(height)), model(pixels(height)))
-    assert run.compiled_shapes == {((2, 34, 64, 3),)}
+    predict = rk.Predictor(model)
+    for height, batch in ((32, 3), (32, 2), (32, 131), (32, 9), (33, 4), (34, 4), (34, 4), (34, 4), (35, 1)):
+        x = pixels(height, 32, batch)
+        assert_close(predict(x.astype("uint8")), model(x))
+    assert {dtype for *_, dtype in sent} == {"uint8"}
+    assert {shape[:2] for xla, shape, _ in sent if xla} == {(4, 32), (64, 32), (4, 34)}
+
+
+@given(st.lists(st.tuples(st.integers(1, 64), st.integers(0, 5)), min_size=50, max_size=300))
+def test_compiled_shapes_are_bounded_and_hold_their_batches(calls):
+    shapes = CompiledShapes()
+    chosen = [(shapes.rows_for(count, kind), count, kind) for count, kind in calls]
+    assert all(rows >= count for rows, count, _ in chosen if rows)
+    assert 1 <= len({(rows, kind) for rows, _, kind in chosen if rows}) <= CompiledShapes.MOST
+
+
+def test_xla_on_request_with_several_rows_for_each_sample():
+    model, x = randomise(detector()), inputs(batch=3)
+    assert_close(rk.Predictor(model, jit_compile=True)(x), model(x))
 
 
 def test_other_threads_wait_for_the_run_that_compiles():
     model, events = tiny(), []
     predict = rk.Predictor(model)
-    run, all_started = predict._run, threading.Barrier(6)
+    run, all_started = predict._for_any_shape._run, threading.Barrier(6)
 
     def recorded_run(*arrays):
         events.append("start")
@@ -81,7 +107,7 @@ def test_other_threads_wait_for_the_run_that_compiles():
         all_started.wait()
         return predict(pixels())
 
-    predict._run = recorded_run
+    predict._for_any_shape._run = recorded_run
     with ThreadPoolExecutor(6) as pool:
         assert_close(list(pool.map(call, range(6))), [model(pixels())] * 6)
     assert events[:2] == ["start", "end"]
@@ -104,12 +130,6 @@ def test_a_precision_without_hardware_works_and_warns(monkeypatch):
         assert_close(rk.Predictor(tiny(), "bfloat16")(pixels()), tiny()(pixels()), 0.05)
 
 
-def test_an_unseen_card_is_pointed_out(monkeypatch):
-    monkeypatch.setattr(hardware, "gpus", list)
-    monkeypatch.setattr(hardware, "_has_nvidia_card", lambda: True)
-    assert "NVIDIA card is present" in hardware.describe()
-
-
 def test_int8_on_other_sizes_than_it_was_calibrated_on():
     model = tiny()
     predict = rk.Predictor(model, "int8", pixels(64, 64, 16))
@@ -122,36 +142,6 @@ def test_mistakes_are_named():
         rk.Predictor(tiny(), "int8")
     with pytest.raises(ValueError, match=r"batch of shape \(None, None, None, 3\), not \(41, 64, 3\)"):
         rk.Predictor(tiny())(pixels()[0])
-
-
-@pytest.mark.parametrize("name", ["m.tflite", "m.onnx", "folder"])
-def test_exports_run_on_their_own_at_another_size(name, tmp_path):
-    model, x, path = tiny("keras-frcnn"), pixels(), str(tmp_path / name)
-    rk.export(model, path)
-    if name == "m.tflite":
-        from ai_edge_litert.interpreter import Interpreter
-
-        outputs = Interpreter(path).get_signature_runner()(image=x)
-    elif name == "m.onnx":
-        import onnxruntime
-
-        outputs = onnxruntime.InferenceSession(path).run(None, {"image": x})
-    else:
-        outputs = tf.saved_model.load(path).serve(x)
-    assert_close(outputs, model(x))
-
-
-@pytest.mark.parametrize("name", ["m.tflite", "m.onnx"])
-def test_the_frcnn_parts_export(name, tmp_path):
-    rk.export(randomise(detector()), tmp_path / name)
-    assert (tmp_path / name).stat().st_size > 100_000
-
-
-def test_an_export_that_differs_is_not_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(exporting, "FrozenModel", lambda model: FrozenModel(tiny(seed=1)))
-    with pytest.raises(ValueError, match="was not kept"):
-        rk.export(tiny(), tmp_path / "m.onnx")
-    assert not list(tmp_path.iterdir())
 
 
 def test_the_jax_backend_gives_the_same_numbers(tmp_path):

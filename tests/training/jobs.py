@@ -1,15 +1,21 @@
 """Tiny runs of both kinds, for tests that need a process of their own."""
 
+from unittest import mock
+
+import keras
 import numpy as np
 from PIL import Image
 
 import resnet_keras as rk
+from resnet_keras.detection import recipe
 from tests.detection import shapes
 from tests.helpers import TINY_BASIC, tiny
 
+MIXED_SIZES = [(160, 128), (200, 120), (130, 130), (128, 160), (100, 190), (120, 140)]
 
-def write_data(folder):
-    shapes.as_voc(folder / "boxes", shapes.draw(folder / "boxes", 4))
+
+def write_data(folder, sizes=((160, 128), (176, 128)) * 2):
+    shapes.as_voc(folder / "boxes", shapes.stretch(folder / "boxes", sizes))
     random = np.random.default_rng(0)
     for name, colour in shapes.COLOURS.items():
         (folder / "classes" / name).mkdir(parents=True)
@@ -30,3 +36,23 @@ def detect(folder, out, **options):
     return rk.detection.train(
         rk.detection.read_annotations(f"{folder}/boxes"), out, weights=f"{folder}/start.h5", **options
     )
+
+
+def detect_from_one_start(folder, out, **options):
+    """As `detect`, but NumPy draws the new layers' weights, since each backend's own generator gives others."""
+
+    def build(**arguments):
+        model, random = rk.detection.FasterRCNN(**arguments), np.random.default_rng(0)
+        for weight in model.weights:
+            if weight.path.startswith(("fpn", "rpn", "box")) and weight.name == "kernel":
+                weight.assign(random.normal(0, 0.02, weight.shape))
+        return model
+
+    with mock.patch.object(recipe, "FasterRCNN", build):
+        return detect(folder, out, **options)
+
+
+def assert_same_training(path, expected):
+    """Four or more steps of Adam move a weight by some 1e-4, so this is a small part of what was learnt."""
+    pairs = zip(keras.saving.load_model(path).get_weights(), expected.get_weights(), strict=True)
+    assert max(np.abs(ours - theirs).mean() / max(np.abs(theirs).mean(), 1) for ours, theirs in pairs) < 3e-6

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import resnet_keras as rk
-from resnet_keras.training import finetuning
+from resnet_keras.training import decoded, finetuning
 from resnet_keras.training.run import Run
 from tests.helpers import TINY_BASIC, tiny
 from tests.training import jobs
@@ -90,6 +90,7 @@ def test_the_users_files_in_a_runs_folder_stay(folder):
 
 def test_an_image_that_vanishes_is_named_and_the_run_resumes(folder, monkeypatch, capsys):
     images, store = folder / "boxes" / "JPEGImages", Run.store
+    monkeypatch.setattr(decoded, "MOST_BYTES", 0)  # as with data too large to be kept in memory
 
     def store_and_unplug(self, phase, arrays):
         store(self, phase, arrays)
@@ -118,10 +119,11 @@ def test_images_are_mirrored_only_on_request(options, folder, monkeypatch):
         Image.fromarray(ramp).save(path)
     seen = {}
 
-    def record_batches(run, phase, model, batches, *_):
+    def record_batches(run, phase, task, batches, *_):
         if phase != "head":
-            draws = [(0, seed) for seed in range(12)]
-            seen[phase] = {image[0, 0, 0] > image[0, 20, 0] for image in batches.load(draws, slice(None))[0]}
+            inputs, _ = batches.load([(0, seed) for seed in range(12)], slice(None))
+            images = inputs["image"] if phase == "detector" else inputs
+            seen[phase] = {image[0, 0, 0] > image[0, 20, 0] for image in images}
 
     monkeypatch.setattr(finetuning, "fit", record_batches)
     monkeypatch.setattr(rk.detection.recipe, "fit", record_batches)

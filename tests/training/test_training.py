@@ -2,18 +2,18 @@ import json
 import signal
 import socket
 
-import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 
 import resnet_keras as rk
 from resnet_keras.training import finetuning
 from resnet_keras.training.folders import read_class_folders
 from resnet_keras.training.run import Run
+from resnet_keras.training.strategy import Devices
 from resnet_keras_cli import run
 from tests.helpers import finish, start_python
 from tests.training import jobs
+from tests.training.jobs import assert_same_training
 
 RESULTS = {"finetune": "classifier.keras", "detect": "detector.keras"}
 BOTH = """
@@ -21,6 +21,12 @@ import sys
 from tests.training import jobs
 for name in ("finetune", "detect"):
     getattr(jobs, name)(sys.argv[1], f"{sys.argv[2]}/{name}", strategy=strategy)
+"""
+TWO_DEVICES = """
+import tensorflow as tf
+cpu = tf.config.list_physical_devices("CPU")[0]
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 """
 
 
@@ -32,12 +38,6 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def undisturbed(folder):
     return {name: getattr(jobs, name)(folder, folder / name) for name in RESULTS}
-
-
-def assert_same_training(path, expected):
-    """Four or more steps of Adam move a weight by some 1e-4, so this is a small part of what was learnt."""
-    pairs = zip(keras.saving.load_model(path).get_weights(), expected.get_weights(), strict=True)
-    assert max(np.abs(ours - theirs).mean() / max(np.abs(theirs).mean(), 1) for ours, theirs in pairs) < 3e-6
 
 
 def test_finetuning_learns_the_classes_in_the_chosen_stages_only(undisturbed, folder, capsys):
@@ -96,7 +96,7 @@ def test_another_run_is_never_overwritten(undisturbed, folder, tmp_path):
         jobs.finetune(folder, result.parent, epochs=3)
     assert jobs.finetune(folder, result.parent).output.shape == (None, 2)
     assert result.stat().st_mtime_ns == written
-    first, second = (Run(tmp_path, "result", {}, tf.distribute.get_strategy()) for _ in range(2))
+    first, second = (Run(tmp_path, "result", {}, Devices()) for _ in range(2))
     with first, pytest.raises(FileExistsError, match="another process"):
         second.__enter__()
 
@@ -108,21 +108,36 @@ def test_nan_stops_training(folder, tmp_path):
 
 
 def test_two_devices_match_one(undisturbed, folder, tmp_path):
-    setup = """
-import tensorflow as tf
-cpu = tf.config.list_physical_devices("CPU")[0]
-tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])"""
-    finish(start_python(setup + BOTH, folder, tmp_path))
+    finish(start_python(TWO_DEVICES + BOTH, folder, tmp_path))
     for name, result in RESULTS.items():
         assert_same_training(tmp_path / name / result, undisturbed[name])
+
+
+def test_float16_skips_a_step_that_overflows_on_either_device():
+    code = """
+import keras, numpy as np
+from resnet_keras.training.driver import adam
+from resnet_keras.training.steps import Task, TensorFlowStep
+from resnet_keras.training.strategy import Devices
+for xla in (False, True):
+    with strategy.scope():
+        model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")])
+        optimizer = adam(0.25, "float16")
+        optimizer.build(model.trainable_weights)
+    task = Task(model, optimizer, lambda x, _: {"loss": keras.ops.mean(model(x))}, xla)
+    step = TensorFlowStep(task, Devices(strategy))
+    for x in ([1, 1e38], [1e38, 1], [1, 1]):
+        step((tf.constant(x, tf.float32, (2, 1)), tf.zeros(2)))
+        copies = strategy.experimental_local_results(model.weights[0].value)
+        print(*(f"{copy.numpy().item():.2f}" for copy in copies))"""
+    assert finish(start_python(TWO_DEVICES + code)).splitlines() == ["1.00 1.00", "1.00 1.00", "0.75 0.75"] * 2
 
 
 def test_two_workers_match_one_device_and_only_the_chief_writes(undisturbed, folder, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
         cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (first, second)]}
     configs = [json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}}) for index in (0, 1)]
-    code = "from resnet_keras.training.strategy import default_strategy\nstrategy = default_strategy()" + BOTH
+    code = "strategy = None  # TF_CONFIG is enough" + BOTH
     workers = [
         start_python(code, folder, tmp_path / str(index), TF_CONFIG=config, no_proxy="127.0.0.1")
         for index, config in enumerate(configs)

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from resnet_keras.fast.frozen import FrozenModel
+from resnet_keras.fast.frozen import Servable
 from resnet_keras.network.base import Tensor
 from resnet_keras.utils.errors import optional_import
 
 _OPSET = 17
 
 
-def convert(frozen: FrozenModel) -> bytes:
-    """A serialised ONNX model. It uses up `frozen`.
+def convert(servable: Servable, metadata: dict[str, str]) -> bytes:
+    """A serialised ONNX model. It uses up `servable`.
 
     tf2onnx copies the whole graph in each of its many passes. So it gets the kernels as extra inputs, and their values
     are put into its result.
@@ -20,16 +20,20 @@ def convert(frozen: FrozenModel) -> bytes:
     import tensorflow as tf
 
     converter = optional_import("tf2onnx.convert", "onnx")
-    by_name = {f"kernel_{index}": kernel for index, kernel in enumerate(frozen.kernels())}
-    count = len(frozen.model.inputs)
+    by_name = {f"kernel_{index}": kernel for index, kernel in enumerate(servable.frozen.kernels())}
+    count = len(servable.inputs)
 
-    def run(*inputs: Tensor) -> list[Tensor]:
-        frozen.replace_kernels(inputs[count:])
-        return frozen(*inputs[:count])
+    def run(*inputs: Tensor) -> dict[str, Tensor]:
+        servable.frozen.replace_kernels(inputs[count:])
+        return servable.function(*inputs[:count])
 
-    signature = frozen.signature() + [tf.TensorSpec(k.shape, k.dtype, name) for name, k in by_name.items()]
+    signature = servable.inputs + [tf.TensorSpec(k.shape, k.dtype, name) for name, k in by_name.items()]
     model, _ = converter.from_function(tf.function(run, signature, autograph=False), signature, opset=_OPSET)
     _fill_in(model.graph, by_name)
+    # tf2onnx sorts the outputs by name.
+    model.graph.output.sort(key=lambda output: servable.outputs.index(output.name))
+    for key, value in metadata.items():
+        model.metadata_props.add(key=key, value=value)
     return model.SerializeToString()
 
 

@@ -1,0 +1,142 @@
+"""What every detector does with the user's images: resize, batch, run, and scale the boxes back."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+from PIL import Image
+
+from resnet_keras.detection import canvas
+from resnet_keras.detection.results import Detections
+from resnet_keras.fast.programs import Program, padded
+from resnet_keras.fast.rewrite import POLICIES
+from resnet_keras.fast.streaming import stream
+from resnet_keras.network.base import Tensor
+from resnet_keras.utils import hardware
+from resnet_keras.utils.bit_depth import Range
+from resnet_keras.utils.errors import ImageError, one_of, refuse_overflow
+from resnet_keras.utils.images import Source, all_or_error, decode, list_images
+from resnet_keras.utils.pixels import checked_range
+
+_IMAGES_IN_A_BATCH_ON_A_GPU, _IMAGES_IN_A_BATCH_ON_A_CPU = 16, 2
+
+
+class Found(NamedTuple):
+    """What a detector's program gives for a batch, in the pixels of the resized images."""
+
+    boxes: Tensor
+    scores: Tensor
+    labels: Tensor  # -1 for the places that are left
+    proposals: Tensor
+    # The sum of the network's raw outputs. Suppression drops NaN, so an overflow would look like an empty image.
+    checksum: Tensor
+
+
+class _Photo(NamedTuple):
+    source: Source
+    pixels: np.ndarray  # resized
+    size: canvas.Size
+    to_original: np.ndarray  # the factors for a box
+
+
+class Detector(keras.Model):
+    """A model that finds objects. A subclass gives its classes, its image size, and the way from pixels to boxes."""
+
+    @property
+    def classes(self) -> list[str]:
+        """The names of the classes, without background."""
+        raise NotImplementedError
+
+    @property
+    def size(self) -> int:
+        """The short side that images are resized to."""
+        raise NotImplementedError
+
+    @property
+    def value_range(self) -> Range | None:
+        """The values of black and white in images that are not 8-bit, if the detector was trained with any."""
+        raise NotImplementedError
+
+    def program(self, precision: str) -> Program:
+        """The program from a uint8 batch on a canvas, and each image's width and height, to what is `Found`.
+
+        Args:
+            precision: "float32", "bfloat16" or "float16".
+        """
+        raise NotImplementedError
+
+    def detect(
+        self,
+        images: Any,
+        min_score: float = 0.5,
+        precision: str = "float32",
+        *,
+        value_range: Sequence[float] | None = None,
+    ) -> list[Detections]:
+        """What is in each image, in that image's own pixels. XLA compiles this if the model's `jit_compile` is on.
+
+        Args:
+            images: a path, a folder, a PIL image, an RGB array in 0..255, a batch of such arrays, or a list of these.
+            min_score: boxes with a lower score are left out.
+            precision: "float32", "bfloat16" or "float16".
+            value_range: the values of black and white in images that are not 8-bit. None: as in training.
+
+        Raises:
+            ImageError: once the other images are finished. Their results are in its `results`.
+        """
+        sources = list_images(images)
+        return all_or_error(sources, self.each_detection(sources, min_score, precision, value_range))
+
+    def each_detection(
+        self,
+        sources: list[Source],
+        min_score: float = 0.5,
+        precision: str = "float32",
+        value_range: Sequence[float] | None = None,
+    ) -> Iterator[Detections | ImageError]:
+        """`detect`, with each result as soon as it is ready. An image that fails gives its error in its place.
+
+        Args:
+            sources: what `list_images` gives.
+            min_score: as for `detect`.
+            precision: as for `detect`.
+            value_range: as for `detect`.
+        """
+        if not 0 <= min_score <= 1:
+            raise ValueError(f"min_score must be from 0 to 1, not {min_score}")
+        hardware.warn_if_slow(one_of("precision", precision, POLICIES))
+        classes, chosen_range = self.classes, checked_range(value_range) or self.value_range
+        xla = hardware.uses_xla(self.jit_compile)
+        batch_size = _IMAGES_IN_A_BATCH_ON_A_GPU if hardware.gpus() else _IMAGES_IN_A_BATCH_ON_A_CPU
+        batch_size = batch_size if len(sources) > batch_size // 2 else 1
+
+        def read(source: Source) -> _Photo:
+            image = decode(source, value_range=chosen_range)
+            size = canvas.resized(image.size, self.size)
+            pixels = np.asarray(image.resize(size, Image.Resampling.BILINEAR))
+            return _Photo(source, pixels, size, canvas.box_scale(size, image.size))
+
+        def canvas_of(photo: _Photo) -> canvas.Size:
+            return canvas.standard_canvas(photo.size, self.size) if xla else canvas.extent_of([photo.size])
+
+        def detections(photo: _Photo, found: Found) -> Detections:
+            refuse_overflow(found.checksum, precision)
+            kept = (found.labels >= 0) & (found.scores >= min_score)
+            boxes, names = found.boxes[kept] * photo.to_original, [classes[label] for label in found.labels[kept]]
+            proposals = found.proposals[found.proposals.any(axis=1)] * photo.to_original
+            best = float(found.scores.max())
+            return Detections(photo.source, boxes, names, found.scores[kept], best, classes, proposals, chosen_range)
+
+        def make_run() -> Callable[[list[_Photo]], list[Detections]]:
+            program = self.program(precision)
+
+            def run(photos: list[_Photo]) -> list[Detections]:
+                images = canvas.lay_out([photo.pixels for photo in photos], canvas_of(photos[0]))
+                sizes = np.array([photo.size for photo in photos], np.float32)
+                outputs = program(*(padded(array, batch_size if xla else len(photos)) for array in (images, sizes)))
+                return [detections(photo, Found(*own)) for photo, *own in zip(photos, *outputs, strict=False)]
+
+            return run
+
+        return stream(sources, read, make_run, batch_size, batches_at_once=2, kind=canvas_of)

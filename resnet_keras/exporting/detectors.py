@@ -1,0 +1,90 @@
+"""The export of a detector: one image of any size goes in, and its boxes come out."""
+
+import keras
+import numpy as np
+from keras import ops
+
+from resnet_keras.detection import canvas
+from resnet_keras.detection.model import FasterRCNN
+from resnet_keras.exporting.plan import Plan, Runner
+from resnet_keras.fast.frozen import FrozenModel, Servable
+from resnet_keras.fast.programs import without_tf32
+from resnet_keras.network.base import Tensor
+from resnet_keras.utils.bundled import SAMPLE_PHOTO
+from resnet_keras.utils.images import decode
+
+OUTPUTS = ("boxes", "scores", "labels")
+# Rounding decides between boxes of nearly equal score, so a few may differ in a correct file.
+_LEAST_SHARE_OF_EQUAL_BOXES = 0.9
+_MOST_PIXELS_OFF, _MOST_SCORE_OFF = 0.5, 5e-3
+
+
+def plan_for_detector(detector: FasterRCNN) -> Plan:
+    import tensorflow as tf
+
+    pyramid, box_head = FrozenModel(detector.pyramid), FrozenModel(detector.box_head)
+    longest = detector.size * canvas.LONGEST
+
+    def find(image: Tensor) -> dict[str, Tensor]:
+        _, height, width, _ = ops.shape(image)
+        original = ops.cast(ops.stack([width, height]), "float32")
+        size = ops.minimum(original * detector.size / ops.min(original), original * longest / ops.max(original))
+        size = ops.maximum(ops.round(size), 1.0)
+        with keras.StatelessScope(pyramid.values + box_head.values):
+            found = detector.find(pyramid.model, _on_canvas(_resized(image[0], size), size), size[None], portable=True)
+        to_original = ops.tile(original / size, [2])
+        return {"boxes": found.boxes * to_original, "scores": found.scores, "labels": found.labels}
+
+    def find_fault(run: Runner) -> str | None:
+        photo = np.asarray(decode(SAMPLE_PHOTO))
+        with without_tf32():
+            outputs = run(photo[None].astype(np.float32))
+        boxes, scores, labels = (outputs[name][0] for name in OUTPUTS)
+        (expected,) = detector.detect(photo, min_score=0)
+        is_equal = (
+            (np.abs(expected.boxes[:, None] - boxes).max(axis=2, initial=0) <= _MOST_PIXELS_OFF)
+            & (np.abs(expected.scores[:, None] - scores) <= _MOST_SCORE_OFF)
+            & (np.array([detector.classes.index(label) for label in expected.labels])[:, None] == labels)
+        )
+        enough = _LEAST_SHARE_OF_EQUAL_BOXES * max(len(expected), (labels >= 0).sum())
+        return None if is_equal.any(axis=1).sum() >= enough else "its boxes differ from those of detect"
+
+    resize = {
+        "rule": "the file itself scales any image to `short_side`, or less if it would pass `longest_side`",
+        "short_side": detector.size,
+        "longest_side": round(longest),
+        "interpolation": "bilinear",
+    } | ({"value_range": detector.value_range} if detector.value_range else {})
+    servable = Servable(pyramid, find, [tf.TensorSpec((1, None, None, 3), tf.float32, "image")], list(OUTPUTS))
+    return Plan(servable, {"classes": detector.classes, "resize": resize}, find_fault)
+
+
+def _resized(image: Tensor, size: Tensor) -> Tensor:
+    """A (height, width, 3) image at a new (width, height), as Pillow gives it. The runtimes' own ways alias."""
+    for new_length in (size[0], size[1]):
+        image = _with_rows(ops.transpose(image, (1, 0, 2)), new_length)
+    return image
+
+
+def _with_rows(image: Tensor, count: Tensor) -> Tensor:
+    """Each of `count` new rows is a mean of the old ones near it, weighted by a triangle, and rounded to 8 bits."""
+    rows, columns, _ = ops.shape(image)
+    step = ops.cast(rows, "float32") / count
+    radius = ops.maximum(step, 1.0)
+    centres = (_up_to(count)[:, None] + 0.5) * step
+    near = ops.relu(ops.floor(centres - radius + 0.5)) + _up_to(ops.ceil(2 * radius))
+    weights = ops.where(near < ops.cast(rows, "float32"), ops.relu(1 - ops.abs(near + 0.5 - centres) / radius), 0.0)
+    weights /= ops.sum(weights, axis=1, keepdims=True)
+    values = ops.take(ops.reshape(image, (rows, -1)), ops.minimum(ops.cast(near, "int32"), rows - 1), axis=0)
+    return ops.reshape(ops.floor(ops.sum(values * ops.expand_dims(weights, 2), axis=1) + 0.5), (-1, columns, 3))
+
+
+def _up_to(count: Tensor) -> Tensor:
+    return ops.cast(ops.arange(ops.cast(count, "int32"), dtype="int32"), "float32")
+
+
+def _on_canvas(image: Tensor, size: Tensor) -> Tensor:
+    """A batch of this one image, padded with grey to its extent."""
+    spare, grey = ops.cast(ops.ceil(size / canvas.CELL) * canvas.CELL - size, "int32"), np.array(canvas.GREY, "float32")
+    padded = ops.pad(image - grey, [(0, spare[1]), (0, spare[0]), (0, 0)]) + grey
+    return ops.reshape(padded, (1, ops.shape(padded)[0], -1, 3))

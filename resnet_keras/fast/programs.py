@@ -1,0 +1,144 @@
+"""Turning a function on tensors into one program for the device, on either backend."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+from keras import ops
+
+from resnet_keras.network.base import Shape, Tensor
+from resnet_keras.utils.hardware import on_jax
+
+
+class Input(NamedTuple):
+    shape: Shape
+    dtype: str
+
+
+class Program:
+    """Called on NumPy arrays, it gives NumPy arrays. Several threads may call at once.
+
+    Arrays travel to the device in their own dtype and are cast there, so uint8 pixels cost a quarter of the copying.
+
+    Args:
+        function: takes a tensor for each input, and gives a list of tensors.
+        inputs: what it takes. `keras.Input`s serve too.
+        xla: whether XLA compiles it, which it does anew for each shape. Otherwise one graph serves all shapes.
+        variables: those that the function reads. It follows their values without compiling again.
+        exact: whether float32 keeps all its digits on a GPU. See `without_tf32`.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Sequence[Tensor]],
+        inputs: Sequence[Input],
+        xla: bool,
+        variables: Sequence[keras.Variable] = (),
+        exact: bool = False,
+    ) -> None:
+        require_graph_backend()
+
+        def on_device(*tensors: Tensor) -> Sequence[Tensor]:
+            return function(*(ops.cast(tensor, x.dtype) for tensor, x in zip(tensors, inputs, strict=True)))
+
+        self.xla = xla
+        self._run = _for_jax(on_device, variables) if on_jax() else _for_tensorflow(on_device, inputs, xla)
+        self._dtypes = [x.dtype for x in inputs]
+        self._precision = without_tf32 if exact else nullcontext
+        self._compiling = threading.Lock()
+        self._compiled: set[object] = set()
+
+    def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
+        typed = zip(arrays, self._dtypes, strict=True)
+        sent = [array if array.dtype == np.uint8 else np.asarray(array, dtype) for array, dtype in typed]
+        key = tuple((array.shape, array.dtype) for array in sent) if self.xla else None
+        with self._precision():
+            # The first run compiles. Other threads wait for it, or each would compile a copy of its own.
+            if key not in self._compiled:
+                with self._compiling:
+                    if key not in self._compiled:
+                        outputs = self._run(*sent)
+                        self._compiled.add(key)
+                        return [np.array(output) for output in outputs]
+            return [np.array(output) for output in self._run(*sent)]
+
+
+def require_graph_backend() -> None:
+    if (backend := keras.backend.backend()) not in ("tensorflow", "jax"):
+        raise ValueError(f"this needs Keras's TensorFlow or JAX backend, not {backend}")
+
+
+def _for_tensorflow(function: Callable[..., Any], inputs: Sequence[Input], xla: bool) -> Callable[..., Any]:
+    import tensorflow as tf
+
+    if xla:
+        compiled = tf.function(function, jit_compile=True, autograph=False)
+        return lambda *arrays: compiled(*map(tf.constant, arrays))
+    # A graph for each dtype would hold the weights twice, so the cast is an operation of its own before the graph.
+    signature = [tf.TensorSpec((None, *x.shape[1:]), x.dtype) for x in inputs]
+    graph = tf.function(function, signature, autograph=False).get_concrete_function()
+    return lambda *arrays: graph(*(tf.cast(tf.constant(a), x.dtype) for a, x in zip(arrays, inputs, strict=True)))
+
+
+def _for_jax(function: Callable[..., Any], variables: Sequence[keras.Variable]) -> Callable[..., Any]:
+    import jax
+
+    @jax.jit
+    def compiled(values: list[Tensor], *arrays: Tensor) -> Any:
+        with keras.StatelessScope(list(zip(variables, values, strict=True))):
+            return function(*arrays)
+
+    def run(*arrays: np.ndarray) -> Any:
+        outputs = compiled([variable.value for variable in variables], *arrays)
+        for output in outputs:
+            output.copy_to_host_async()
+        return outputs
+
+    return run
+
+
+def padded(array: np.ndarray, count: int) -> np.ndarray:
+    """A batch filled up to `count` rows with copies of its last one, so that it needs no program of its own."""
+    return array if len(array) == count else array.take(np.arange(count), axis=0, mode="clip")
+
+
+class _TensorFlowTf32:
+    """TensorFlow has one switch for the whole process. It is off while any thread needs that, and then as it was."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._was_on = True
+
+    @contextmanager
+    def off(self) -> Iterator[None]:
+        import tensorflow as tf
+
+        settings = tf.config.experimental
+        with self._lock:
+            if not self._users:
+                self._was_on = settings.tensor_float_32_execution_enabled()
+                settings.enable_tensor_float_32_execution(False)
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    settings.enable_tensor_float_32_execution(self._was_on)
+
+
+_tensorflow_tf32 = _TensorFlowTf32()
+
+
+def without_tf32() -> Any:
+    """A context in which float32 is float32. By default, recent NVIDIA cards multiply only its first three digits."""
+    if not on_jax():
+        return _tensorflow_tf32.off()
+    import jax
+
+    return jax.default_matmul_precision("float32")

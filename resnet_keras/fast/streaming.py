@@ -1,0 +1,69 @@
+"""Running a network over a stream of images, so that decoding, copying and computing overlap."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from resnet_keras.utils.errors import ImageError, out_of_memory
+from resnet_keras.utils.read_ahead import ahead_of_time, read_ahead
+
+Source = TypeVar("Source")
+Ready = TypeVar("Ready")
+Result = TypeVar("Result")
+Run = Callable[[list[Ready]], Sequence[Result]]
+
+
+def stream(
+    sources: Sequence[Source],
+    read: Callable[[Source], Ready],
+    make_run: Callable[[], Run[Ready, Result]],
+    batch_size: int,
+    *,
+    batches_at_once: int = 1,
+    kind: Callable[[Ready], Hashable] | None = None,
+) -> Iterator[Result | ImageError]:
+    """Each source's result, in order and as soon as it is ready. An image that fails gives its error in its place.
+
+    Args:
+        sources: the images.
+        read: decodes one. It runs on other threads.
+        make_run: gives the function from a batch to its results. It is called for the first image that can be read,
+            so that bad input fails without a wait for the compiler.
+        batch_size: the most images in a batch.
+        batches_at_once: with two or more, one batch is copied to the device while another is computed.
+        kind: images share a batch only if this is equal for them. They are regrouped within eight batches.
+    """
+    window = batch_size if kind is None else 8 * batch_size
+    numbered = enumerate(read_ahead(read, sources, 2 * batch_size))
+    finished: dict[int, Any] = {}
+
+    def batches() -> Iterator[tuple[Run[Ready, Result], dict[int, Ready]]]:
+        run = None
+        for images in _chunks(numbered, window):
+            groups = defaultdict(list)
+            for index, image in images:
+                if isinstance(image, ImageError):
+                    finished[index] = image
+                else:
+                    groups[kind and kind(image)].append((index, image))
+            for group in groups.values():
+                run = run or make_run()
+                yield from ((run, dict(batch)) for batch in _chunks(group, batch_size))
+
+    def compute(job: tuple[Run[Ready, Result], dict[int, Ready]]) -> Iterable[tuple[int, Result]]:
+        run, batch = job
+        return zip(batch, run(list(batch.values())), strict=True)
+
+    computed = ahead_of_time(compute, batches(), batches_at_once, threads=batches_at_once)
+    for index in range(len(sources)):
+        while index not in finished:
+            with out_of_memory("use a lower precision (--precision), or close other programs on the device"):
+                finished.update(next(computed, ()))
+        yield finished.pop(index)
+
+
+def _chunks(items: Iterable[Source], size: int) -> Iterator[list[Source]]:
+    remaining = iter(items)
+    while chunk := list(itertools.islice(remaining, size)):
+        yield chunk
