@@ -9,12 +9,17 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from resnet_keras_cli import watchdog
 from resnet_keras_cli.parser import parse
 
 
 def main() -> int:
+    # Otherwise TensorFlow and JAX take nearly all of every card's memory at the start.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if not os.environ.get("RESNET_KERAS_DEBUG"):
-        _silence_libraries()
+        is_training = sys.argv[1:2] in (["train"], ["finetune"])
+        _silence_libraries("lower --batch-size or --size" if is_training else "close other programs")
     return run(sys.argv[1:])
 
 
@@ -31,18 +36,16 @@ def run(argv: Sequence[str]) -> int:
     except KeyboardInterrupt:
         print("resnet-keras: interrupted", file=sys.stderr)
         return 130
-    except (ValueError, OSError, ImportError, FloatingPointError) as error:
+    except (ValueError, OSError, ImportError, FloatingPointError, MemoryError) as error:
         if os.environ.get("RESNET_KERAS_DEBUG"):
             raise
         print(f"resnet-keras: {' '.join(str(error).split())}", file=sys.stderr)
         return 1
 
 
-def _silence_libraries() -> None:
-    """Native code logs straight to descriptor 2, whatever its log level. Python gets its own copy of that."""
-    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+def _silence_libraries(advice_on_memory: str) -> None:
+    watchdog.start(advice_on_memory)  # Native code logs straight to descriptor 2, whatever its log level.
     logging.disable(logging.ERROR)
     warnings.simplefilter("ignore")
-    warnings.filterwarnings("default", "this machine has no hardware")
+    warnings.filterwarnings("default", "this machine has no known support")
     warnings.formatwarning = lambda message, *_, **__: f"resnet-keras: {message}\n"

@@ -61,6 +61,18 @@ def test_convert_and_export(weights, tmp_path):
     assert (tmp_path / "m.onnx").exists()
 
 
+def test_a_death_in_native_code_is_reported_with_the_option_to_lower():
+    code = """
+import os, resnet_keras_cli
+def die(_):
+    os.write(2, f"bad_alloc, with growth {os.environ['TF_FORCE_GPU_ALLOW_GROWTH']}\\n".encode())
+    os.kill(os.getpid(), 9)
+resnet_keras_cli.run = die
+resnet_keras_cli.main()"""
+    _, errors = start_python(code, "train").communicate(timeout=60)
+    assert "lower --batch-size" in errors and "bad_alloc, with growth true" in errors
+
+
 @pytest.mark.parametrize(("arguments", "cause"), [(["inspect", "README.md"], "not an HDF5"), (["embed"], "images")])
 def test_a_mistake_is_one_line_without_tensorflows_logs(arguments, cause):
     process = start_python("import sys, resnet_keras_cli; sys.exit(resnet_keras_cli.main())", *arguments)
