@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 import keras
 import numpy as np
 from keras import layers, ops
+from PIL import Image
 
 from resnet_keras.detection.anchors import LEVELS
 from resnet_keras.fast.folded import RewrittenConv
@@ -32,6 +33,12 @@ def scale_for(original: Sequence[int], size: float) -> float:
 def resized(original: Sequence[int], size: float) -> Size:
     scale = scale_for(original, size)
     return max(round(original[0] * scale), 1), max(round(original[1] * scale), 1)
+
+
+def pixels_at(image: Image.Image, size: Size) -> np.ndarray:
+    """An image at another size. The width changes first, as in an export: Pillow's own choice varies by version."""
+    bilinear = Image.Resampling.BILINEAR
+    return np.asarray(image.resize((size[0], image.height), bilinear).resize(size, bilinear))
 
 
 def box_scale(original: Sequence[int], new: Sequence[int]) -> np.ndarray:

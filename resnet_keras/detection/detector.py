@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import keras
 import numpy as np
-from PIL import Image
 
 from resnet_keras.detection import canvas
 from resnet_keras.detection.results import Detections
@@ -114,8 +113,7 @@ class Detector(keras.Model):
         def read(source: Source) -> _Photo:
             image = decode(source, value_range=chosen_range)
             size = canvas.resized(image.size, self.size)
-            pixels = np.asarray(image.resize(size, Image.Resampling.BILINEAR))
-            return _Photo(source, pixels, size, canvas.box_scale(size, image.size))
+            return _Photo(source, canvas.pixels_at(image, size), size, canvas.box_scale(size, image.size))
 
         def canvas_of(photo: _Photo) -> canvas.Size:
             return canvas.standard_canvas(photo.size, self.size) if xla else canvas.extent_of([photo.size])

@@ -7,6 +7,7 @@ from keras import ops
 from resnet_keras.detection import canvas
 from resnet_keras.detection.model import FasterRCNN
 from resnet_keras.exporting.plan import Plan, Runner
+from resnet_keras.exporting.resizing import resized
 from resnet_keras.fast.frozen import FrozenModel, Servable
 from resnet_keras.fast.programs import without_tf32
 from resnet_keras.network.base import Tensor
@@ -31,7 +32,7 @@ def plan_for_detector(detector: FasterRCNN) -> Plan:
         size = ops.minimum(original * detector.size / ops.min(original), original * longest / ops.max(original))
         size = ops.maximum(ops.round(size), 1.0)
         with keras.StatelessScope(pyramid.values + box_head.values):
-            found = detector.find(pyramid.model, _on_canvas(_resized(image[0], size), size), size[None], portable=True)
+            found = detector.find(pyramid.model, _on_canvas(resized(image[0], size), size), size[None], portable=True)
         to_original = ops.tile(original / size, [2])
         return {"boxes": found.boxes * to_original, "scores": found.scores, "labels": found.labels}
 
@@ -57,30 +58,6 @@ def plan_for_detector(detector: FasterRCNN) -> Plan:
     } | ({"value_range": detector.value_range} if detector.value_range else {})
     servable = Servable(pyramid, find, [tf.TensorSpec((1, None, None, 3), tf.float32, "image")], list(OUTPUTS))
     return Plan(servable, {"classes": detector.classes, "resize": resize}, find_fault)
-
-
-def _resized(image: Tensor, size: Tensor) -> Tensor:
-    """A (height, width, 3) image at a new (width, height), as Pillow gives it. The runtimes' own ways alias."""
-    for new_length in (size[0], size[1]):
-        image = _with_rows(ops.transpose(image, (1, 0, 2)), new_length)
-    return image
-
-
-def _with_rows(image: Tensor, count: Tensor) -> Tensor:
-    """Each of `count` new rows is a mean of the old ones near it, weighted by a triangle, and rounded to 8 bits."""
-    rows, columns, _ = ops.shape(image)
-    step = ops.cast(rows, "float32") / count
-    radius = ops.maximum(step, 1.0)
-    centres = (_up_to(count)[:, None] + 0.5) * step
-    near = ops.relu(ops.floor(centres - radius + 0.5)) + _up_to(ops.ceil(2 * radius))
-    weights = ops.where(near < ops.cast(rows, "float32"), ops.relu(1 - ops.abs(near + 0.5 - centres) / radius), 0.0)
-    weights /= ops.sum(weights, axis=1, keepdims=True)
-    values = ops.take(ops.reshape(image, (rows, -1)), ops.minimum(ops.cast(near, "int32"), rows - 1), axis=0)
-    return ops.reshape(ops.floor(ops.sum(values * ops.expand_dims(weights, 2), axis=1) + 0.5), (-1, columns, 3))
-
-
-def _up_to(count: Tensor) -> Tensor:
-    return ops.cast(ops.arange(ops.cast(count, "int32"), dtype="int32"), "float32")
 
 
 def _on_canvas(image: Tensor, size: Tensor) -> Tensor:

@@ -84,13 +84,11 @@ def test_an_export_gives_the_boxes_of_detect_at_any_size(name, trained, folder, 
         outputs = {key: value[0] for key, value in find(np.asarray(image, "float32")[None]).items()}
         kept = outputs["scores"] >= 0.1
         labels = [metadata["classes"][label] for label in outputs["labels"][kept]]
-        assert_same_objects(
-            outputs["boxes"][kept], outputs["scores"][kept], labels, trained.detect(image, 0.1)[0], 0.2, 2e-3
-        )
+        assert_same_objects(outputs["boxes"][kept], outputs["scores"][kept], labels, trained.detect(image, 0.1)[0])
 
 
 def test_a_detector_export_that_differs_is_not_kept(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr(detectors, "_resized", lambda image, size, real=detectors._resized: 255 - real(image, size))
+    monkeypatch.setattr(detectors, "resized", lambda image, size, real=detectors.resized: 255 - real(image, size))
     with pytest.raises(ValueError, match="was not kept: its boxes differ"):
         export(trained, tmp_path / "folder")
     assert not list(tmp_path.iterdir())
