@@ -1,14 +1,13 @@
 """JPEG files to labels, compilation included."""
 
-import itertools
 import tempfile
 import time
 
 import keras
 import tensorflow as tf
-from PIL import Image
 
 import resnet_keras as rk
+from benchmarks import photos
 from benchmarks.networks import PRECISIONS
 
 
@@ -35,10 +34,8 @@ def with_classify(paths, model, precision):
 
 def main(options):
     with tempfile.TemporaryDirectory() as folder:
-        for index in range(0 if options.photos else 50):
-            Image.open(rk.SAMPLE_PHOTO).resize((450 + 2 * index, 375)).save(f"{folder}/{index}.jpg", quality=90)
-        photos = rk.list_images(options.photos or folder)
-        jobs = [list(itertools.islice(itertools.cycle(photos), count)) for count in (200, 2000)]
+        paths = photos.to_classify(folder, options.photos)
+        jobs = [photos.repeated(paths, count) for count in (200, 2000)]
         print("\nJPEG files to labels, per second\n\n| | 200 files | 2,000 files |\n|---|---|---|")
         rates = (per_second(with_keras, paths, keras.applications.ResNet50(weights=None)) for paths in jobs)
         print(f"| keras.applications with tf.data | {' | '.join(rates)} |", flush=True)

@@ -29,5 +29,5 @@ def report(title, times, baselines, per=1):
     for name, values in times.items():
         low, middle, high = np.quantile(best / values, [0.25, 0.5, 0.75])
         print(
-            f"| {name} | {np.median(values) * 1000 / per:.1f} | {middle:.2f}x | {low:.2f} to {high:.2f} |", flush=True
+            f"| {name} | {np.median(values) * 1000 / per:.4g} | {middle:.2f}x | {low:.2f} to {high:.2f} |", flush=True
         )
