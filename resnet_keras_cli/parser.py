@@ -109,17 +109,20 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     sub.add_argument("--val-data", metavar="DATA", help="validation annotations in another file")
     training(sub, "3,4,5")
 
+    in_a_batch = "how many images run together (default: 16 on a GPU, 2 on a CPU)"
     sub = command("detect", "find objects in images")
     sub.add_argument("model", help="a detector.keras, or its folder")
     sub.add_argument("images", nargs="+", help="files or folders")
     sub.add_argument("--min-score", type=float, metavar="S", help="default: 0.5")
     sub.add_argument("--draw", metavar="DIR", help="write each image there, with its boxes")
+    sub.add_argument("--batch-size", type=_positive, help=in_a_batch)
     results(sub)
 
     sub = command("evaluate", "score a detector, class by class")
     sub.add_argument("model", help="a detector.keras, or its folder")
     sub.add_argument("data", help=data)
     sub.add_argument("--split", metavar="NAME", help="default: test, else val")
+    sub.add_argument("--batch-size", type=_positive, help=in_a_batch)
     results(sub)
 
     return parser.parse_args(argv)

@@ -1,4 +1,5 @@
 import json
+import signal
 
 import keras
 import numpy as np
@@ -61,16 +62,21 @@ def test_convert_and_export(weights, tmp_path):
     assert (tmp_path / "m.onnx").exists()
 
 
-def test_a_death_in_native_code_is_reported_with_the_option_to_lower():
-    code = """
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
+def test_a_death_in_native_code_is_reported_but_a_stop_is_not(stop):
+    code = f"""
 import os, resnet_keras_cli
 def die(_):
-    os.write(2, f"bad_alloc, with growth {os.environ['TF_FORCE_GPU_ALLOW_GROWTH']}\\n".encode())
-    os.kill(os.getpid(), 9)
+    os.write(2, b"bad_alloc, with growth " + os.environb[b"TF_FORCE_GPU_ALLOW_GROWTH"] + b"\\nsmall talk\\n")
+    os.kill(os.getpid(), {stop})
 resnet_keras_cli.run = die
 resnet_keras_cli.main()"""
-    _, errors = start_python(code, "train").communicate(timeout=60)
-    assert "lower --batch-size" in errors and "bad_alloc, with growth true" in errors
+    _, errors = (process := start_python(code, "train")).communicate(timeout=60)
+    assert process.returncode == -stop
+    if stop == signal.SIGKILL:
+        assert "lower --batch-size" in errors and errors.endswith("bad_alloc, with growth true\n")
+    else:
+        assert errors == ""
 
 
 @pytest.mark.parametrize(("arguments", "cause"), [(["inspect", "README.md"], "not an HDF5"), (["embed"], "images")])

@@ -7,6 +7,7 @@ a run has at most three. Compiled code blanks what lies beyond the extent, and u
 
 import math
 from collections.abc import Iterable, Sequence
+from fractions import Fraction
 
 import keras
 import numpy as np
@@ -22,17 +23,25 @@ from resnet_keras.utils.keras_internals import Call, is_for_xla, repeat_call
 Size = tuple[int, int]  # width and height
 CELL = 2 ** LEVELS[-1]
 GREY = (124, 116, 104)  # about zero after any preprocessing
-LONGEST = 5 / 3  # the most that a resized image's long side can be, over the detector's size
+LONGEST = Fraction(5, 3)  # the most that a resized image's long side can be, over the detector's size
 
 
-def scale_for(original: Sequence[int], size: float) -> float:
+def scale_for(original: Sequence[int], size: int) -> Fraction:
     """What brings an image's short side to `size`, or less where the long side would grow too long."""
-    return min(size / min(original), size * LONGEST / max(original))
+    return min(Fraction(size) / min(original), size * LONGEST / max(original))
 
 
-def resized(original: Sequence[int], size: float) -> Size:
+def resized(original: Sequence[int], size: int) -> Size:
     scale = scale_for(original, size)
     return max(round(original[0] * scale), 1), max(round(original[1] * scale), 1)
+
+
+def resized_in_graph(original: Tensor, size: int) -> Tensor:
+    """`resized` for an int32 tensor. It keeps to whole numbers, so that it rounds alike: a half to the even side."""
+    divisor = ops.maximum(LONGEST.numerator * ops.min(original), LONGEST.denominator * ops.max(original))
+    whole = original * size * LONGEST.numerator // divisor
+    rest, is_odd = original * size * LONGEST.numerator - whole * divisor, whole - whole // 2 * 2
+    return ops.maximum(whole + ops.cast(2 * rest + is_odd > divisor, "int32"), 1)
 
 
 def pixels_at(image: Image.Image, size: Size) -> np.ndarray:
@@ -49,6 +58,11 @@ def extent_of(sizes: Iterable[Size]) -> Size:
     """The smallest whole number of cells that holds an image of each of these sizes."""
     width, height = (CELL * math.ceil(max(sides) / CELL) for sides in zip(*sizes, strict=True))
     return width, height
+
+
+def extents_in_graph(sizes: Tensor) -> Tensor:
+    """Each image's own extent, for a tensor of widths and heights."""
+    return (ops.cast(sizes, "int32") + CELL - 1) // CELL * CELL
 
 
 def standard_canvas(image: Size, size: int) -> Size:

@@ -65,9 +65,16 @@ def _suppress_with_kernel(boxes: Tensor, scores: Tensor, count: int, most_overla
     import tensorflow as tf
 
     def on_image(image: tuple[Tensor, Tensor]) -> Choice:
-        kept = tf.image.non_max_suppression(*image, count, most_overlap, score_threshold=NEVER)
-        indices = tf.concat([kept, tf.zeros(count, tf.int32)], axis=0)[:count]
-        return Choice(tf.reshape(indices, [count]), tf.range(count) < tf.size(kept))
+        # LiteRT always pads the indices, so only this form of the operation tells how many are real.
+        indices, real = tf.raw_ops.NonMaxSuppressionV4(
+            boxes=image[0],
+            scores=image[1],
+            max_output_size=count,
+            iou_threshold=most_overlap,
+            score_threshold=NEVER,
+            pad_to_max_output_size=True,
+        )
+        return Choice(tf.reshape(indices, [count]), tf.range(count) < real)
 
     if boxes.shape[0] == 1:  # Exports have one image, and are simpler without a loop.
         return Choice(*(part[None] for part in on_image((boxes[0], scores[0]))))

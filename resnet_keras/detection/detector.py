@@ -14,7 +14,7 @@ from resnet_keras.fast.streaming import stream
 from resnet_keras.network.base import Tensor
 from resnet_keras.utils import hardware
 from resnet_keras.utils.bit_depth import Range
-from resnet_keras.utils.errors import ImageError, one_of, refuse_overflow
+from resnet_keras.utils.errors import ImageError, one_of, out_of_memory, refuse_overflow
 from resnet_keras.utils.images import Source, all_or_error, decode, list_images
 from resnet_keras.utils.pixels import checked_range
 
@@ -72,6 +72,7 @@ class Detector(keras.Model):
         precision: str = "float32",
         *,
         value_range: Sequence[float] | None = None,
+        batch_size: int | None = None,
     ) -> list[Detections]:
         """What is in each image, in that image's own pixels. XLA compiles this if the model's `jit_compile` is on.
 
@@ -80,12 +81,13 @@ class Detector(keras.Model):
             min_score: boxes with a lower score are left out.
             precision: "float32", "bfloat16" or "float16".
             value_range: the values of black and white in images that are not 8-bit. None: as in training.
+            batch_size: how many images run together. None: 16 on a GPU, and 2 on a CPU.
 
         Raises:
             ImageError: once the other images are finished. Their results are in its `results`.
         """
         sources = list_images(images)
-        return all_or_error(sources, self.each_detection(sources, min_score, precision, value_range))
+        return all_or_error(sources, self.each_detection(sources, min_score, precision, value_range, batch_size))
 
     def each_detection(
         self,
@@ -93,6 +95,7 @@ class Detector(keras.Model):
         min_score: float = 0.5,
         precision: str = "float32",
         value_range: Sequence[float] | None = None,
+        batch_size: int | None = None,
     ) -> Iterator[Detections | ImageError]:
         """`detect`, with each result as soon as it is ready. An image that fails gives its error in its place.
 
@@ -101,14 +104,14 @@ class Detector(keras.Model):
             min_score: as for `detect`.
             precision: as for `detect`.
             value_range: as for `detect`.
+            batch_size: as for `detect`.
         """
         if not 0 <= min_score <= 1:
             raise ValueError(f"min_score must be from 0 to 1, not {min_score}")
         hardware.warn_if_slow(one_of("precision", precision, POLICIES))
         classes, chosen_range = self.classes, checked_range(value_range) or self.value_range
         xla = hardware.uses_xla(self.jit_compile)
-        batch_size = _IMAGES_IN_A_BATCH_ON_A_GPU if hardware.gpus() else _IMAGES_IN_A_BATCH_ON_A_CPU
-        batch_size = batch_size if len(sources) > batch_size // 2 else 1
+        rows = _batch_size(batch_size, len(sources))
 
         def read(source: Source) -> _Photo:
             image = decode(source, value_range=chosen_range)
@@ -132,9 +135,20 @@ class Detector(keras.Model):
             def run(photos: list[_Photo]) -> list[Detections]:
                 images = canvas.lay_out([photo.pixels for photo in photos], canvas_of(photos[0]))
                 sizes = np.array([photo.size for photo in photos], np.float32)
-                outputs = program(*(padded(array, batch_size if xla else len(photos)) for array in (images, sizes)))
+                with out_of_memory(f"lower --batch-size, which is {rows}, or close other programs"):
+                    outputs = program(*(padded(array, rows if xla else len(photos)) for array in (images, sizes)))
                 return [detections(photo, Found(*own)) for photo, *own in zip(photos, *outputs, strict=False)]
 
             return run
 
-        return stream(sources, read, make_run, batch_size, batches_at_once=2, kind=canvas_of)
+        return stream(sources, read, make_run, rows, batches_at_once=2, kind=canvas_of)
+
+
+def _batch_size(asked: int | None, images: int) -> int:
+    """A few images run one by one, since XLA's batches are padded to their full size."""
+    if asked is None:
+        usual = _IMAGES_IN_A_BATCH_ON_A_GPU if hardware.gpus() else _IMAGES_IN_A_BATCH_ON_A_CPU
+        return usual if images > usual // 2 else 1
+    if asked < 1:
+        raise ValueError(f"the batch size must be 1 or more, not {asked}")
+    return asked

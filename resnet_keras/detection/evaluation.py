@@ -48,7 +48,12 @@ class Scores:
 
 
 def evaluate(
-    model: FasterRCNN, data: Annotations, precision: str = "float32", *, value_range: Sequence[float] | None = None
+    model: FasterRCNN,
+    data: Annotations,
+    precision: str = "float32",
+    *,
+    value_range: Sequence[float] | None = None,
+    batch_size: int | None = None,
 ) -> Scores:
     """Score a detector, class by class. It needs the detection extra.
 
@@ -57,9 +62,12 @@ def evaluate(
         data: what `read_annotations` gives.
         precision: "float32", "bfloat16" or "float16".
         value_range: the values of black and white in images that are not 8-bit. None: as in training.
+        batch_size: how many images run together. None: as in `detect`.
     """
     check_can_evaluate(model.classes, data)
-    found = model.detect([image.path for image in data], 0.001, precision, value_range=value_range)
+    found = model.detect(
+        [image.path for image in data], 0.001, precision, value_range=value_range, batch_size=batch_size
+    )
     return score(data, found, model.classes)
 
 

@@ -229,7 +229,7 @@ class FasterRCNN(Detector):
             precision: the one that `pyramid` was rewritten for.
             portable: whether to use only operations that other runtimes have.
         """
-        extents = ops.cast(ops.ceil(sizes / canvas.CELL), "int32") * canvas.CELL
+        extents = canvas.extents_in_graph(sizes)
         maps = canvas.run_within(pyramid, images, extents)
         rois = proposals.propose(*self._anchors_and_rpn(maps, extents), sizes)
         logits, deltas = self._classify(maps, rois, extents, precision, portable)
@@ -244,10 +244,11 @@ class FasterRCNN(Detector):
         Args:
             precision: "float32", "bfloat16" or "float16".
         """
-        inputs, xla = [Input((None, None, None, 3), "uint8"), Input((None, 2), "float32")], self.jit_compile
+        inputs = [Input((None, None, None, 3), "uint8"), Input((None, 2), "float32")]
+        xla = hardware.uses_xla(self.jit_compile)
 
         def build(find: Callable[..., Found]) -> Program:
-            return Program(find, inputs, hardware.uses_xla(xla), self.weights, exact=precision == "float32")
+            return Program(find, inputs, xla, self.weights, exact=precision == "float32")
 
         def on_live_weights() -> Program:
             return build(partial(self.find, rewrite(self.pyramid, precision), precision=precision))
@@ -262,7 +263,7 @@ class FasterRCNN(Detector):
             return build(find)
 
         # XLA would take longer to compile each epoch's weights than to train them. A CPU is quicker on constants.
-        if hardware.uses_xla(xla):
+        if xla:
             return self._programs.get(self.pyramid, ("live", precision), on_live_weights, follows_weights=True)
         return self._programs.get(self.pyramid, precision, on_frozen_weights)
 

@@ -154,7 +154,8 @@ def train(
         def validate() -> str:
             if not validation:
                 return "no validation data"
-            scores = evaluate(model, validation, precision)
+            # With training's batch size, it needs less memory than a step does.
+            scores = evaluate(model, validation, precision, batch_size=batch_size // devices.count)
             return f"validation mAP50 {scores.ap50:.3f}, mAP {scores.ap:.3f}"
 
         task = Task(model, optimizer, lambda inputs, truth: model.losses_of(inputs, truth, model(inputs)), xla)

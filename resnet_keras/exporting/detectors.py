@@ -24,44 +24,48 @@ def plan_for_detector(detector: FasterRCNN) -> Plan:
     import tensorflow as tf
 
     pyramid, box_head = FrozenModel(detector.pyramid), FrozenModel(detector.box_head)
-    longest = detector.size * canvas.LONGEST
 
     def find(image: Tensor) -> dict[str, Tensor]:
         _, height, width, _ = ops.shape(image)
-        original = ops.cast(ops.stack([width, height]), "float32")
-        size = ops.minimum(original * detector.size / ops.min(original), original * longest / ops.max(original))
-        size = ops.maximum(ops.round(size), 1.0)
+        original = ops.stack([width, height])
+        size = canvas.resized_in_graph(original, detector.size)
+        batch, sizes = _on_canvas(resized(image[0], size), size), ops.cast(size, "float32")[None]
         with keras.StatelessScope(pyramid.values + box_head.values):
-            found = detector.find(pyramid.model, _on_canvas(resized(image[0], size), size), size[None], portable=True)
-        to_original = ops.tile(original / size, [2])
+            found = detector.find(pyramid.model, batch, sizes, portable=True)
+        to_original = ops.tile(ops.cast(original, "float32") / sizes[0], [2])
         return {"boxes": found.boxes * to_original, "scores": found.scores, "labels": found.labels}
 
     def find_fault(run: Runner) -> str | None:
         photo = np.asarray(decode(SAMPLE_PHOTO))
-        with without_tf32():
-            outputs = run(photo[None].astype(np.float32))
-        boxes, scores, labels = (outputs[name][0] for name in OUTPUTS)
-        (expected,) = detector.detect(photo, min_score=0)
-        is_equal = (
-            (np.abs(expected.boxes[:, None] - boxes).max(axis=2, initial=0) <= _MOST_PIXELS_OFF)
-            & (np.abs(expected.scores[:, None] - scores) <= _MOST_SCORE_OFF)
-            & (np.array([detector.classes.index(label) for label in expected.labels])[:, None] == labels)
-        )
-        enough = _LEAST_SHARE_OF_EQUAL_BOXES * max(len(expected), (labels >= 0).sum())
-        return None if is_equal.any(axis=1).sum() >= enough else "its boxes differ from those of detect"
+        # The photo fills all places for boxes, and a strip of it leaves some empty.
+        is_right = all(_finds_the_same(run, detector, image) for image in (photo, photo[:8]))
+        return None if is_right else "its boxes differ from those of detect"
 
     resize = {
         "rule": "the file itself scales any image to `short_side`, or less if it would pass `longest_side`",
         "short_side": detector.size,
-        "longest_side": round(longest),
+        "longest_side": round(detector.size * canvas.LONGEST),
         "interpolation": "bilinear",
     } | ({"value_range": detector.value_range} if detector.value_range else {})
     servable = Servable(pyramid, find, [tf.TensorSpec((1, None, None, 3), tf.float32, "image")], list(OUTPUTS))
     return Plan(servable, {"classes": detector.classes, "resize": resize}, find_fault)
 
 
+def _finds_the_same(run: Runner, detector: FasterRCNN, image: np.ndarray) -> bool:
+    with without_tf32():
+        outputs = run(image[None].astype(np.float32))
+    boxes, scores, labels = (outputs[name][0] for name in OUTPUTS)
+    (expected,) = detector.detect(image, min_score=0)
+    is_equal = (
+        (np.abs(expected.boxes[:, None] - boxes).max(axis=2, initial=0) <= _MOST_PIXELS_OFF)
+        & (np.abs(expected.scores[:, None] - scores) <= _MOST_SCORE_OFF)
+        & (np.array([detector.classes.index(label) for label in expected.labels])[:, None] == labels)
+    )
+    return is_equal.any(axis=1).sum() >= _LEAST_SHARE_OF_EQUAL_BOXES * max(len(expected), (labels >= 0).sum())
+
+
 def _on_canvas(image: Tensor, size: Tensor) -> Tensor:
     """A batch of this one image, padded with grey to its extent."""
-    spare, grey = ops.cast(ops.ceil(size / canvas.CELL) * canvas.CELL - size, "int32"), np.array(canvas.GREY, "float32")
+    spare, grey = canvas.extents_in_graph(size) - size, np.array(canvas.GREY, "float32")
     padded = ops.pad(image - grey, [(0, spare[1]), (0, spare[0]), (0, 0)]) + grey
     return ops.reshape(padded, (1, ops.shape(padded)[0], -1, 3))

@@ -11,8 +11,8 @@ _ONE = 2**22  # Pillow's weights are integers, in which this stands for 1.
 
 
 def resized(image: Tensor, size: Tensor) -> Tensor:
-    """A (height, width, 3) image in 0..255 at a new (width, height). All three are float32."""
-    image, size = ops.cast(image + 0.5, "int32"), ops.cast(size, "int32")
+    """A float32 image of (height, width, 3) in 0..255, at a new int32 (width, height)."""
+    image = ops.cast(image + 0.5, "int32")
     for new_length in (size[0], size[1]):
         image = _with_rows(ops.transpose(image, (1, 0, 2)), new_length)
     return ops.cast(image, "float32")

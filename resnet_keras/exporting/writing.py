@@ -14,7 +14,7 @@ from resnet_keras.exporting.networks import plan_for_network
 from resnet_keras.exporting.plan import Plan, Runner
 from resnet_keras.fast import litert
 from resnet_keras.utils.errors import optional_import
-from resnet_keras.utils.files import PathLike, atomic
+from resnet_keras.utils.files import PathLike, as_path, atomic
 from resnet_keras.utils.keras_internals import all_layers
 
 _METADATA = "metadata.json"
@@ -38,6 +38,8 @@ def export(model: keras.Model, path: PathLike) -> None:
     if any(isinstance(layer, FasterRCNN) for layer in all_layers(model)):
         raise ValueError(f"{model.name} holds a detector, whose boxes are no part of its graph: export that by itself")
     write = {".tflite": _write_litert, ".onnx": _write_onnx}.get(suffix, _write_saved_model)
+    if write is _write_saved_model and as_path(path).is_file():
+        raise FileExistsError(f"{path} is a file, and a SavedModel is a folder: choose another name")
     with atomic(path) as scratch:
         plan = plan_for_detector(model) if isinstance(model, FasterRCNN) else plan_for_network(model)
         if fault := plan.find_fault(write(plan, scratch)):

@@ -10,7 +10,7 @@ import numpy as np
 
 from resnet_keras.fast import litert
 from resnet_keras.fast.frozen import FrozenModel
-from resnet_keras.fast.programs import Program, padded
+from resnet_keras.fast.programs import Program, is_refusal_by_xla, padded
 from resnet_keras.fast.rewrite import POLICIES
 from resnet_keras.fast.shapes import BATCH_SIZES, CompiledShapes, batch_size_for
 from resnet_keras.graph.input_steps import takes_plain_pixels
@@ -58,6 +58,8 @@ class Predictor:
         hardware.warn_if_slow(one_of("precision", precision, PRECISIONS))
         if (precision == "int8") != (calibration is not None):
             raise ValueError('precision="int8" needs calibration images, and no other precision takes them')
+        if precision == "int8" and hardware.on_jax():
+            raise ValueError("int8 needs Keras's TensorFlow backend")
         on_gpu, xla = bool(hardware.gpus()), hardware.uses_xla(jit_compile) and precision != "int8"
         # A large batch runs in parts. On a GPU, some are on their way while another is computed. On a CPU, small parts
         # stay in the processor's cache, and of two at once one computes while the other waits for its threads.
@@ -81,8 +83,9 @@ class Predictor:
             self._frozen = FrozenModel(model, precision, constants=not quick_start, roi_heads=not (on_gpu or xla))
             program = partial(Program, self._frozen, self._frozen.model.inputs, exact=precision == "float32")
             # Rare shapes run uncompiled, unless the backend or the caller insists on XLA.
-            self._for_any_shape = program(xla=xla and (hardware.on_jax() or jit_compile is True))
-            self._for_few_shapes = self._for_any_shape if self._for_any_shape.xla or not xla else program(xla=True)
+            only_xla = hardware.on_jax() or jit_compile is True
+            self._for_any_shape = program(xla=only_xla)
+            self._for_few_shapes = self._for_any_shape if only_xla else program(xla=True)
         self._watch = PixelWatch() if takes_plain_pixels(model) and len(model.inputs) == 1 else None
 
     def __call__(self, batch: Any) -> Any:
@@ -112,12 +115,19 @@ class Predictor:
         return max(size for size in BATCH_SIZES if size <= fitting) if self._shapes else fitting
 
     def _run_part(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
-        if self._shapes is None:
+        if (shapes := self._shapes) is None:
             return self._for_any_shape(*arrays)
         count = len(arrays[0])
-        rows = self._shapes.rows_for(count, tuple((array.shape[1:], array.dtype) for array in arrays))
-        run, rows = (self._for_few_shapes, rows) if rows else (self._for_any_shape, batch_size_for(count))
-        outputs = run(*(padded(array, rows) for array in arrays))
+        rows = shapes.rows_for(count, tuple((array.shape[1:], array.dtype) for array in arrays))
+        run = self._for_few_shapes if rows else self._for_any_shape
+        rows = rows or batch_size_for(count)
+        try:
+            outputs = run(*(padded(array, rows) for array in arrays))
+        except Exception as error:
+            if run is self._for_any_shape or not is_refusal_by_xla(error):
+                raise
+            self._shapes = None  # A layer of the user's, such as bicubic resizing, is beyond XLA.
+            return self._for_any_shape(*arrays)
         # An output may have several rows for each sample, such as one for each RoI.
         return [output[: len(output) * count // rows] if output.ndim else output for output in outputs]
 

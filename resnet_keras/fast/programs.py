@@ -66,6 +66,11 @@ class Program:
             return [np.array(output) for output in self._run(*sent)]
 
 
+def is_refusal_by_xla(error: Exception) -> bool:
+    """Whether TensorFlow may have raised this for an operation that XLA lacks. If not, a run without XLA fails too."""
+    return type(error).__name__ in ("InvalidArgumentError", "UnimplementedError")
+
+
 def require_graph_backend() -> None:
     if (backend := keras.backend.backend()) not in ("tensorflow", "jax"):
         raise ValueError(f"this needs Keras's TensorFlow or JAX backend, not {backend}")

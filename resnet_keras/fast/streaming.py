@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from resnet_keras.utils.errors import ImageError, out_of_memory
+from resnet_keras.utils.errors import ImageError
 from resnet_keras.utils.read_ahead import ahead_of_time, read_ahead
 
 Source = TypeVar("Source")
@@ -46,7 +46,7 @@ def stream(
                 if isinstance(image, ImageError):
                     finished[index] = image
                 else:
-                    groups[kind and kind(image)].append((index, image))
+                    groups[kind(image) if kind else None].append((index, image))
             for group in groups.values():
                 run = run or make_run()
                 yield from ((run, dict(batch)) for batch in _chunks(group, batch_size))
@@ -58,8 +58,7 @@ def stream(
     computed = ahead_of_time(compute, batches(), batches_at_once, threads=batches_at_once)
     for index in range(len(sources)):
         while index not in finished:
-            with out_of_memory("use a lower precision (--precision), or close other programs on the device"):
-                finished.update(next(computed, ()))
+            finished.update(next(computed, ()))
         yield finished.pop(index)
 
 

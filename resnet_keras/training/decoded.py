@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from pathlib import Path
 
 from PIL import Image
@@ -29,7 +30,7 @@ class DecodedImages:
         self,
         paths: Sequence[Path],
         at_least: int,
-        useful_scale: Callable[[tuple[int, int]], float],
+        useful_scale: Callable[[tuple[int, int]], float | Fraction],
         value_range: Range | None,
     ) -> None:
         self._paths, self._at_least, self._useful_scale, self._value_range = paths, at_least, useful_scale, value_range

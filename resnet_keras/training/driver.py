@@ -129,5 +129,6 @@ class _Progress:
         self._start_epoch()
 
     def close(self) -> None:
-        self._bar.update(self._unread is not None)
+        if self._unread is not None:  # The last step was done, though its figures were not read.
+            self._bar.update()
         self._bar.close()

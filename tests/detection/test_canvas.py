@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -47,6 +47,16 @@ def test_any_image_fits_one_of_three_canvases(width, height, size):
     chosen = canvas.standard_canvas(image, size)
     assert image[0] <= chosen[0] and image[1] <= chosen[1]
     assert chosen in {canvas.standard_canvas(canvas.resized(usual, size), size) for usual in ((1, 1), (9, 1), (1, 9))}
+
+
+@given(st.tuples(st.integers(1, 9000), st.integers(1, 9000)), st.integers(32, 1000))
+@example((111, 240), 600)
+@example((1280, 300), 416)
+@example((1920, 1080), 600)
+def test_a_graph_rounds_sizes_as_python_does(original, size):
+    in_graph = canvas.resized_in_graph(tf.constant(original), size)
+    assert tuple(in_graph.numpy()) == canvas.resized(original, size)
+    assert tuple(canvas.extents_in_graph(in_graph).numpy()) == canvas.extent_of([canvas.resized(original, size)])
 
 
 def test_a_run_sends_three_shapes_of_uint8_and_little_else(mixed_sizes):

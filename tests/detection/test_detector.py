@@ -11,7 +11,7 @@ from resnet_keras_cli import run
 from tests.detection import shapes
 from tests.detection.comparing import assert_same_objects
 from tests.exporting.runtimes import NAMES, open_export
-from tests.helpers import TINY_BASIC, assert_close
+from tests.helpers import TINY_BASIC, assert_close, pixels
 
 TINY = {"depth": TINY_BASIC, "weights": None, "trainable": True, "size": 128}
 
@@ -65,7 +65,7 @@ def test_the_commands(trained, folder, tmp_path, capsys):
     assert {found["label"] for found in full["detections"]} == {"blue", "red"}
     assert empty["detections"] == [] and 0 < empty["best_score"] < 0.5
     assert sorted(path.name for path in (tmp_path / "drawn").iterdir()) == ["0.jpg", "blank.jpg"]
-    assert run(["evaluate", model, str(folder), "--json"]) == 0
+    assert run(["evaluate", model, str(folder), "--json", "--batch-size", "3"]) == 0
     assert json.loads(capsys.readouterr().out)["classes"]["red"]["AP50"] > 0.9
     assert run(["train", str(folder), "--out", model]) == 1
     assert "holds another run" in capsys.readouterr().err
@@ -85,6 +85,16 @@ def test_an_export_gives_the_boxes_of_detect_at_any_size(name, trained, folder, 
         kept = outputs["scores"] >= 0.1
         labels = [metadata["classes"][label] for label in outputs["labels"][kept]]
         assert_same_objects(outputs["boxes"][kept], outputs["scores"][kept], labels, trained.detect(image, 0.1)[0])
+
+    strip = pixels(10, 300, 1)
+    (expected,), outputs = trained.detect(strip, min_score=0), find(strip)
+    assert len(expected) == (outputs["labels"] >= 0).sum() == (outputs["scores"] > 0).sum() < 100
+
+
+def test_boxes_do_not_depend_on_the_batch_size(trained, folder):
+    alone, together = (trained.detect(folder / "JPEGImages", batch_size=size) for size in (1, 5))
+    for ours, expected in zip(together, alone, strict=True):
+        assert_same_objects(ours.boxes, ours.scores, ours.labels, expected)
 
 
 def test_a_detector_export_that_differs_is_not_kept(trained, tmp_path, monkeypatch):

@@ -16,4 +16,4 @@ SIZES = st.tuples(st.integers(1, 400), st.integers(1, 400))
 def test_resizing_gives_pillows_pixels(old, new):
     (image,) = pixels(old[1], old[0], 1)
     expected = pixels_at(Image.fromarray(image.astype("uint8")), new)
-    assert np.array_equal(resized(tf.constant(image), tf.constant(new, tf.float32)), expected)
+    assert np.array_equal(resized(tf.constant(image), tf.constant(new)), expected)

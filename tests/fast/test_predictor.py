@@ -2,8 +2,10 @@ import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -79,6 +81,14 @@ def test_on_a_gpu_uint8_is_sent_in_few_shapes_and_rare_sizes_are_not_compiled(se
     assert {shape[:2] for xla, shape, _ in sent if xla} == {(4, 32), (64, 32), (4, 34)}
 
 
+def test_on_a_gpu_a_model_that_xla_cannot_compile_still_runs(monkeypatch):
+    monkeypatch.setattr(hardware, "gpus", lambda: [hardware.Gpu("pretended", (9, 0))])
+    model = keras.Sequential([keras.Input((None, None, 3)), keras.layers.Resizing(40, 40, "bicubic"), tiny()])
+    assert_close(rk.Predictor(model)(pixels()), model(pixels()))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="unsupported operations"):
+        rk.Predictor(model, jit_compile=True)(pixels())
+
+
 @given(st.lists(st.tuples(st.integers(1, 64), st.integers(0, 5)), min_size=50, max_size=300))
 def test_compiled_shapes_are_bounded_and_hold_their_batches(calls):
     shapes = CompiledShapes()
@@ -137,11 +147,14 @@ def test_int8_on_other_sizes_than_it_was_calibrated_on():
         assert_close(predict(x), model(x), 0.1)
 
 
-def test_mistakes_are_named():
+def test_mistakes_are_named(monkeypatch):
     with pytest.raises(ValueError, match="needs calibration"):
         rk.Predictor(tiny(), "int8")
     with pytest.raises(ValueError, match=r"batch of shape \(None, None, None, 3\), not \(41, 64, 3\)"):
         rk.Predictor(tiny())(pixels()[0])
+    monkeypatch.setattr(hardware, "on_jax", lambda: True)
+    with pytest.raises(ValueError, match="int8 needs Keras's TensorFlow backend"):
+        rk.Predictor(tiny(), "int8", pixels())
 
 
 def test_the_jax_backend_gives_the_same_numbers(tmp_path):
