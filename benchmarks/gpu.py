@@ -42,7 +42,7 @@ def pytorch_resnet50(batch):
     def forward():
         return model((on_device.permute(0, 3, 1, 2).to(dtype) - 114) / 58).float().softmax(1)
 
-    compute = as_cuda_graph(forward) if ON_GPU else forward
+    compute = CudaGraph(forward) if ON_GPU else forward
 
     def run():
         on_device.copy_(on_host.copy_(torch.from_numpy(batch)), non_blocking=True)
@@ -51,18 +51,22 @@ def pytorch_resnet50(batch):
     return run
 
 
-def as_cuda_graph(function):
-    with torch.cuda.stream(torch.cuda.Stream()):  # PyTorch wants the runs before a capture on a stream of their own.
-        function(), function(), function()
-    torch.cuda.synchronize()
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        output = function()
+class CudaGraph:
+    """Called, it replays the kernels that a function ran, and gives that function's output."""
 
-    def replay():
-        graph.replay()
-        return output
+    def __init__(self, function):
+        self.function = function  # The kernels read its weights by their address, so those must not be freed.
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):  # PyTorch wants the runs before a capture on their own stream.
+            function(), function(), function()
+        torch.cuda.synchronize()
+        self.graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self.graph):
+            self.output = function()
 
-    return replay
+    def __call__(self):
+        self.graph.replay()
+        return self.output
 
 
 def networks():
