@@ -19,12 +19,12 @@ ours = detection.FasterRCNN(**fitted)
 ours.compile(keras.optimizers.Adam(1e-5))
 batches = iter(ours.batches(data, 2).repeat())
 
-their_step = TorchvisionDetector(data, fitted["size"], batch_size=2).train
-their_detection = TorchvisionDetector(data, fitted["size"], batch_size=1).detect
+their_training, their_detection = (TorchvisionDetector(data, fitted["size"], batch_size) for batch_size in (2, 1))
+their_detection.model = their_training.model  # A few steps teach it to discard most boxes, as a real one does.
 examples = itertools.cycle(data)
 
 print(f"{hardware.describe()}; short side {fitted['size']}")
-times = race({"torchvision": their_step, "**FasterRCNN**": lambda: ours.train_on_batch(*next(batches))}, 7, 1)
+times = race({"torchvision": their_training.train, "**FasterRCNN**": lambda: ours.train_on_batch(*next(batches))}, 7, 1)
 report("A training step, batch 2, per image", times, ["torchvision"], 2)
-times = race({"torchvision": their_detection, "**FasterRCNN**": lambda: ours.detect(next(examples).path)}, 7, 1)
+times = race({"torchvision": their_detection.detect, "**FasterRCNN**": lambda: ours.detect(next(examples).path)}, 7, 1)
 report("From a file to boxes", times, ["torchvision"])

@@ -1,9 +1,20 @@
 """torchvision's ResNet-50 FPN Faster R-CNN, reading the same files as ours."""
 
+import ctypes
+import platform
+
 import torch
 from torchvision.io import ImageReadMode, decode_image
 from torchvision.models.detection import FasterRCNN
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
+
+
+def keep_freed_memory():
+    """Otherwise glibc may return each large tensor's pages to the system, which can double PyTorch's CPU time."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, most_mapped_blocks = -1, -4  # mallopt's numbers for these settings
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(most_mapped_blocks, 0)
 
 
 class Examples(torch.utils.data.Dataset):
@@ -26,6 +37,9 @@ class TorchvisionDetector:
     def __init__(self, data, size, batch_size, precision="float32", workers=0):
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
         self.autocast = torch.autocast(self.device, torch.bfloat16, enabled=precision == "bfloat16")
+
+        torch.manual_seed(0)
+        keep_freed_memory()
 
         # As fasterrcnn_resnet50_fpn builds it on a pretrained backbone: fixed BN, stem and stage 2 frozen.
         backbone = resnet_fpn_backbone(backbone_name="resnet50", weights=None, trainable_layers=3)
