@@ -101,7 +101,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     sub.add_argument("--no-augment", dest="augment", action="store_false")
     sub.add_argument("--norm", choices=("fixed", "batch"), help="default: fixed")
 
-    data = "a Pascal VOC folder, COCO JSON, CSV, or keras-frcnn's text file"
+    data = "a data set's folder or annotation file: Pascal VOC, COCO, YOLO, LabelMe, CVAT, Label Studio, VIA or CSV"
     sub = command("train", "train a detector on your boxes")
     sub.add_argument("data", help=data)
     sub.add_argument("--split", metavar="NAME", help="default: train")

@@ -72,3 +72,11 @@ def as_voc(folder, rows, splits=None, difficult=()):
         (folder / "ImageSets" / "Main").mkdir(parents=True, exist_ok=True)
         (folder / "ImageSets" / "Main" / f"{split}.txt").write_text("\n".join(stems))
     return folder
+
+
+def flat(data):
+    """What was read, as the rows that `draw` gives."""
+    boxes = ((image, image.boxes.astype(float).round(3).tolist()) for image in data)
+    return [
+        (image.path.name, *box, label) for image, own in boxes for box, label in zip(own, image.labels, strict=True)
+    ]

@@ -5,22 +5,13 @@ from PIL import Image
 
 from resnet_keras.detection import AnnotationError, read_annotations
 from tests.detection import shapes
+from tests.detection.shapes import flat
 from tests.helpers import SHARED, needs_shared
 
 
 @pytest.fixture
 def rows(tmp_path):
     return shapes.draw(tmp_path)
-
-
-def flat(data):
-    return [(i.path.name, *box, label) for i in data for box, label in zip(i.boxes.tolist(), i.labels, strict=True)]
-
-
-@pytest.mark.parametrize("write", [shapes.as_lines, shapes.as_csv, shapes.as_coco, shapes.as_voc])
-def test_each_format(write, rows, tmp_path):
-    data = read_annotations(write(tmp_path, rows))
-    assert (flat(data), data.classes) == (rows, ["blue", "red"])
 
 
 @pytest.mark.parametrize("write", [shapes.as_lines, shapes.as_csv])
@@ -198,7 +189,7 @@ def voc_folder(root, annotations, images):
         if name in annotations:
             (root / name).write_text(f"<annotation><filename>{annotations[name]}</filename>{box}</annotation>")
         else:
-            Image.new("RGB", (8, 8)).save(root / name)
+            Image.new("RGB", (8, 8), 99 * sum(name.encode())).save(root / name)
     return root
 
 

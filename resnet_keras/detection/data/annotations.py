@@ -6,17 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from resnet_keras.detection.data import coco, table, voc
 from resnet_keras.detection.data.dataset import AnnotatedImage, Annotations
-from resnet_keras.detection.data.records import Record, Selection, choose_split
-from resnet_keras.utils.errors import AnnotationError, ImageError, NoSuchSplitError
+from resnet_keras.detection.data.discovery import select
+from resnet_keras.detection.data.records import Record
+from resnet_keras.utils.errors import AnnotationError, ImageError
 from resnet_keras.utils.files import PathLike, as_path
 from resnet_keras.utils.images import upright_size
 from resnet_keras.utils.read_ahead import read_ahead
 
 
 def read_annotations(path: PathLike, split: str | None = None) -> Annotations:
-    """Read a Pascal VOC folder or VOCdevkit, COCO JSON, CSV with a header, or keras-frcnn's lines.
+    """Read a data set. Its format, its splits and the place of its images are worked out.
+
+    It may be Pascal VOC, COCO, YOLO, LabelMe, CVAT, Label Studio, VIA, Create ML, CSV, or the lines of keras-frcnn or
+    keras-yolo3.
 
     Args:
         path: the annotation file, or the folder that holds the data set.
@@ -25,7 +28,7 @@ def read_annotations(path: PathLike, split: str | None = None) -> Annotations:
     Raises:
         AnnotationError: a line cannot be read, or an image is missing or damaged. It names the file and the line.
     """
-    selection = _select(as_path(path), split)
+    selection = select(as_path(path), split)
     records = _merged(selection.records)
     if not records:
         raise AnnotationError(f"{path} names no images")
@@ -41,11 +44,11 @@ def read_annotations(path: PathLike, split: str | None = None) -> Annotations:
                 f"{size[0]}x{size[1]} when upright. Was it resized or rotated after labelling?"
             )
         boxes = [box for box in record.boxes if box.label.lower() != "bg"]  # keras-frcnn's mark for background
-        given = np.array([box.corners for box in boxes], np.float32).reshape(-1, 4)
-        corners = np.clip(given, 0, np.array(size * 2, np.float32))
+        given = np.reshape([box.corners for box in boxes], (-1, 4)) * (size * 2 if record.in_fractions else 1)
+        corners = np.clip(given, 0, size * 2).astype(np.float32)
         kept = (corners[:, 2:] > corners[:, :2]).all(axis=1)
         dropped += int((~kept).sum())
-        clipped += int((corners != given)[kept].any(axis=1).sum())
+        clipped += int((np.abs(corners - given) > 0.01)[kept].any(axis=1).sum())
         boxes = [box for box, keep in zip(boxes, np.ravel(kept), strict=True) if keep]
         difficult, crowd = np.array([(box.difficult, box.crowd) for box in boxes], bool).reshape(-1, 2).T
         images.append(
@@ -57,28 +60,7 @@ def read_annotations(path: PathLike, split: str | None = None) -> Annotations:
         raise AnnotationError(f"{path} gives its boxes as fractions of the image: give them in pixels")
     if dropped >= 10 and dropped > sum(map(len, all_boxes)) / 4:
         raise AnnotationError(f"{dropped} boxes in {path} have no area on their image: are they x1, y1, x2, y2?")
-    return Annotations(images, selection.split, dropped, clipped, selection.others or {})
-
-
-def _select(path: Path, split: str | None) -> Selection:
-    if path.is_file():
-        if path.suffix.lower() == ".xml":
-            raise AnnotationError(f"{path} describes one image: give the folder that holds Annotations")
-        if path.suffix.lower() != ".json":
-            return table.read(path, split)
-        if split:
-            raise NoSuchSplitError(f"{path} is a single COCO file, without splits: give its folder, or no split")
-        return Selection(coco.read(path))
-    if not path.is_dir():
-        raise AnnotationError(f"there is no file or folder {path}")
-    if path.name.lower() == "annotations" and voc.roots_in(path):
-        path = path.resolve().parent
-    if voc.roots_in(path):
-        return voc.read(path, split)
-    if files := coco.files_by_split(path):
-        split = choose_split(list(files), split, path)
-        return Selection(coco.read(files[split]), split)
-    raise AnnotationError(f"{path} is not laid out as Pascal VOC or COCO: give the annotation file itself")
+    return Annotations(images, selection.split, dropped, clipped, selection.others)
 
 
 def _spellings(records: list[Record]) -> dict[str, str]:

@@ -1,19 +1,19 @@
-"""What every reader produces."""
+"""What every reader produces, and the small steps that they share."""
 
+import json
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
-from resnet_keras.utils.errors import AnnotationError, NoSuchSplitError
-from resnet_keras.utils.files import as_path
-from resnet_keras.utils.splits import is_usual_split, split_kind
+from resnet_keras.utils.errors import AnnotationError
 
 
 class Box(NamedTuple):
-    corners: list[float]  # x1, y1, x2, y2 in pixels
+    corners: list[float]  # x1, y1, x2, y2
     label: str
     difficult: bool = False
     crowd: bool = False
@@ -21,11 +21,36 @@ class Box(NamedTuple):
 
 @dataclass
 class Record:
-    path: Path
-    where: str  # the file and line that name the image
+    """What an annotation file says about one image.
+
+    Attributes:
+        source: that file.
+        where: the file, and the place in it that names the image.
+        stated: the image's path as it is written there, which may be that on another computer.
+        alias: another name that the image may have, such as that of a file which describes it alone.
+        boxes: its objects.
+        size: its width and height, if they are stated.
+        split: the split that it is in, if that is known yet.
+        in_fractions: whether corners are fractions of the image's sides. Otherwise they are pixels.
+        has_class_numbers: whether labels are places in a list of classes, which is another file.
+        is_labelled: False for an image that a tool lists, but that nobody has looked at yet.
+        path: the image's file, once it has been found.
+    """
+
+    source: Path
+    where: str
+    stated: str
+    alias: str = ""
     boxes: list[Box] = field(default_factory=list)
-    size: tuple[float, ...] | None = None  # as the annotation states it
+    size: tuple[float, ...] | None = None
     split: str | None = None
+    in_fractions: bool = False
+    has_class_numbers: bool = False
+    is_labelled: bool = True
+    path: Path = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.stated = self.stated.strip().replace("\\", "/")
 
 
 def numbers(values: Sequence[Any], where: str) -> list[float]:
@@ -38,6 +63,10 @@ def numbers(values: Sequence[Any], where: str) -> list[float]:
     return parsed
 
 
+def size_of(width: Any, height: Any, where: str) -> tuple[float, ...] | None:
+    return tuple(numbers([width, height], where)) if width and height else None
+
+
 def label_of(text: object, where: str) -> str:
     if not (label := "" if text is None else str(text).strip()):
         raise AnnotationError(f"{where}: the box has no class")
@@ -48,53 +77,45 @@ def is_set(flag: object) -> bool:
     return str(flag).strip().lower() in ("1", "1.0", "true", "yes")
 
 
-def find_image(name: str, beside: Path, folders: Sequence[str] = ()) -> Path:
-    """Look beside the annotation file, in its usual image folders, and in the working folder."""
-    relative = as_path(name.strip().replace("\\", "/"))
-    places = [beside / folder / relative for folder in ("", *folders, "JPEGImages", "images", "Images")]
-    return next((path for path in (*places, relative) if path.is_file()), places[0])
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise AnnotationError(f"{path} is not UTF-8 text (at byte {error.start}): save it as UTF-8") from error
 
 
-class Selection(NamedTuple):
-    """The images of one split, and how many others the data holds."""
-
-    records: list[Record]
-    split: str | None = None
-    others: dict[str, int] | None = None  # by the name of their split
+def read_lines(path: Path) -> list[tuple[str, str]]:
+    """Each line that is not empty, after the words that say where it is."""
+    lines = enumerate(read_text(path).splitlines(), 1)
+    return [(f"{path}, line {number}", line.strip()) for number, line in lines if line.strip(" \t,;")]
 
 
-def same_split(first: str, second: str) -> bool:
-    """Whether two names stand for one split, as `Train` and `training` do."""
-    return (split_kind(first) or first.lower()) == (split_kind(second) or second.lower())
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise AnnotationError(f"{path}: {error}") from error
 
 
-def choose_split(available: Sequence[str], split: str | None, where: Path) -> str:
-    """The split that was asked for. By default the one to train on, which is never the test split."""
-    for wanted in [split] if split else ["train", "trainval"]:
-        matches = sorted(name for name in available if same_split(name, wanted))
-        if matches:
-            return next((name for name in matches if name.lower() == wanted.lower()), matches[0])
-    problem = f"has no split {split!r}" if split else "has no training split, so name the split to use"
-    raise NoSuchSplitError(f"{where} {problem} (it has: {', '.join(sorted(available)[:12]) or 'none'})")
+def read_xml(path: Path) -> ElementTree.Element:
+    """The root, with all tags in lower case and without namespaces."""
+    try:
+        root = ElementTree.parse(path).getroot()
+    except (ElementTree.ParseError, ValueError) as error:
+        raise AnnotationError(f"{path}: {error}") from error
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    return root
 
 
-def select_split(records: list[Record], split: str | None, where: Path) -> Selection:
-    """Choose among records that each name their own split. A blank or mistyped split is an error."""
-    names = {record.split for record in records if record.split}
-    if not names and not split:
-        return Selection(records)
-    chosen = choose_split(list(names), split, where)
-    kept, others = [], Counter[str]()
-    for record in records:
-        if not record.split:
-            raise AnnotationError(f"{record.where}: this image is in no split, while others are: give it one")
-        if same_split(record.split, chosen):
-            kept.append(record)
-        elif split or is_usual_split(record.split):
-            others[record.split] += 1
-        else:
-            raise AnnotationError(
-                f"{record.where}: the split {record.split!r} is none of train, val and test. Correct it, or name the "
-                f"split to read, as split={chosen!r} or --split {chosen}"
-            )
-    return Selection(kept, chosen, dict(others))
+@contextmanager
+def laid_out_as(format_name: str, where: object) -> Iterator[None]:
+    """Turn the errors that come of an unexpected structure into one that names the place."""
+    try:
+        yield
+    except AnnotationError:
+        raise
+    except KeyError as error:
+        raise AnnotationError(f"{where}: it lacks the key, or refers to the unknown id, {error}") from error
+    except (AttributeError, IndexError, TypeError, ValueError) as error:
+        raise AnnotationError(f"{where}: it is not laid out as {format_name} writes it") from error
