@@ -147,9 +147,16 @@ def test_a_bad_yolo_file_among_good_ones_is_named(line, message, rows, tmp_path)
         read_annotations(tmp_path)
 
 
+@pytest.mark.parametrize("name", ["classes.txt", "data.yaml"])
+def test_an_emptied_list_of_classes_is_named(name, rows, tmp_path):
+    write(tools.as_yolo(tmp_path, rows) / name, "")
+    with pytest.raises(AnnotationError, match=name):
+        read_annotations(tmp_path)
+
+
 def test_yolos_keypoints_are_no_polygon_and_names_stay_text(rows, tmp_path):
     write(tmp_path / "labels" / "0.txt", "1 0.5 0.5 0.25 0.5 0.1 0.1 0.9 0.9")
-    write(tmp_path / "data.yaml", "kpt_shape: [2, 2]\nnames:\n  0: yes\n  1: no")
+    write(tmp_path / "data.yaml", "kpt_shape: [2, 2]\rnames:\r  0: yes\r  1: no")
     assert boxes_in(tmp_path) == [(60, 32, 100, 96, "no")]
 
 

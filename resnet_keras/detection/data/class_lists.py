@@ -46,8 +46,8 @@ def name_classes(records: list[Record], folder: Folder, config: Path | None = No
 
 def _read(paths: list[Path]) -> Lists:
     lists = {path: dict(enumerate(line for _, line in read_lines(path))) for path in paths if is_class_list(path)}
-    lists |= {path: yolo_config.read(path).names for path in paths if yolo_config.is_config(path)}
-    return {path: names for path, names in lists.items() if names}
+    configs = (path for path in paths if yolo_config.is_config(path))
+    return lists | {path: names for path in configs if (names := yolo_config.read(path).names)}
 
 
 def _name(number: int, lists: Lists, where: str) -> str:

@@ -76,11 +76,12 @@ def _corners(region: Region, size: tuple[float, ...], where: str) -> list[float]
 
     if "rle" in region:
         raise AnnotationError(f"{where}: a brushed mask cannot be read as a box")
-    if region.get("image_rotation"):
+    angle, angle_of_image = numbers([region.get("rotation") or 0, region.get("image_rotation") or 0], where)
+    if angle_of_image:
         raise AnnotationError(f"{where}: the image was turned while it was labelled")
     if "points" in region:
         return outlines.around_points([in_pixels(*point) for point in region["points"]])
-    (x, y), angle = in_pixels(region["x"], region["y"]), region.get("rotation") or 0
+    x, y = in_pixels(region["x"], region["y"])
     if "radiusX" in region:
         across, down = in_pixels(region["radiusX"], region["radiusY"])
         return outlines.around_ellipse(x, y, across, down, angle)

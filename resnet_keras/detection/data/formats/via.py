@@ -71,5 +71,7 @@ def _corners(shape: dict[str, Any], where: str) -> list[float]:
         case "ellipse":
             x, y, across, down = values("cx", "cy", "rx", "ry")
             return outlines.around_ellipse(x, y, across, down, math.degrees(shape.get("theta", 0)))
-    points = zip(numbers(shape["all_points_x"], where), numbers(shape["all_points_y"], where), strict=True)
-    return outlines.around_points(list(points))
+        case "polygon" | "polyline":
+            points = zip(numbers(shape["all_points_x"], where), numbers(shape["all_points_y"], where), strict=True)
+            return outlines.around_points(list(points))
+    raise AnnotationError(f"{where}: VIA has no shape called {shape['name']!r}")

@@ -22,7 +22,8 @@ class Config(NamedTuple):
 def is_config(path: Path) -> bool:
     if path.suffix.lower() not in (".yaml", ".yml", ".data"):
         return False
-    return bool(re.search(rb"^\W{0,3}names\s*[:=]", path.read_bytes(), re.MULTILINE | re.IGNORECASE))
+    lists_classes = any(re.match(rb"\W{0,3}(names|nc)\s*[:=]", line.lower()) for line in path.read_bytes().splitlines())
+    return lists_classes or path.name.lower() == "data.yaml"
 
 
 def read(path: Path) -> Config:
@@ -30,7 +31,7 @@ def read(path: Path) -> Config:
         settings = {key.strip().lower(): value for key, value in _settings(path).items()}
         listed = {key: value for key, value in settings.items() if split_kind(key) and value not in ("", "null", "~")}
         splits = {key: [value] if isinstance(value, str) else list(value) for key, value in listed.items()}
-        names = settings["names"]
+        names = settings.get("names", [])
         if isinstance(names, str):  # This is the path of a list, which is found as any other is.
             names = []
         numbered = names.items() if isinstance(names, dict) else enumerate(names)
