@@ -157,7 +157,7 @@ def test_an_emptied_list_of_classes_is_named(name, rows, tmp_path):
 def test_yolos_keypoints_are_no_polygon_and_names_stay_text(rows, tmp_path):
     write(tmp_path / "labels" / "0.txt", "1 0.5 0.5 0.25 0.5 0.1 0.1 0.9 0.9")
     write(tmp_path / "data.yaml", "kpt_shape: [2, 2]\rnames:\r  0: yes\r  1: no")
-    assert boxes_in(tmp_path) == [(60, 32, 100, 96, "no")]
+    assert boxes_in(tmp_path) == boxes_in(tmp_path / "labels") == [(60, 32, 100, 96, "no")]
 
 
 @pytest.mark.parametrize(

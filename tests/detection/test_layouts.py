@@ -66,7 +66,8 @@ def test_images_are_found_near_their_annotations(annotations, stated, present, c
         ("a.csv", "1.png", "x/1.png y/1.png", r"could describe .*x.1\.png or .*y.1\.png"),
         ("a.csv", "1.png 2.png", "1.png drawn/2.png", "2.png is not with the other images"),
         ("a.csv", "/old/cats/1.png /old/cats/2.png", "cats/1.png dogs/2.png", "2.png is not with the other images"),
-        ("train.csv", "1.png 2.png", "train/1.png test/2.png", "2.png is not with the other images"),
+        ("val.csv", "1.png 2.png", "val/1.png train/2.png", "2.png is not with the other images"),
+        ("train.csv", "1.png", "test/1.png", r"cannot read .*1\.png"),
         ("a.csv", "cats/1.png dogs/1.png", "images/1.png", "both .* describe"),
         ("a.csv", "1.jpg", "masks/1.png", r"cannot read .*1\.jpg"),
         ("lists/a.csv", "1.png 2.png", "lists/1.png images/2.png", r"cannot read .*2\.png"),
@@ -97,7 +98,7 @@ def test_several_files_are_all_read_or_the_user_is_asked(root):
     table(root / "test.csv", "3.png")
     assert found(root, root) == "1.png 2.png"
     table(root / "train_v2.csv", "1.png")
-    with pytest.raises(AnnotationError, match=r"both .*train\.csv.* and .*train_v2\.csv.* describe"):
+    with pytest.raises(AnnotationError, match=r"both .*train\.csv and .*train_v2\.csv look like the split train"):
         read_annotations(root)
 
 
@@ -168,3 +169,67 @@ def test_class_lists_are_found_above_and_must_agree(root):
     write(root / "train" / "labels" / "classes.txt", "dog\ncat")
     with pytest.raises(AnnotationError, match=r"class 0 is 'dog' in .*classes\.txt, but 'cat' in .*data\.yaml"):
         read_annotations(root)
+
+
+XML = "<annotation><object><name>a</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>5</xmax><ymax>5</ymax></bndbox>"
+XML += "</object></annotation>"
+ROWS = {number: f"path,x1,y1,x2,y2,class\n{number}.png,1,1,5,5,a" for number in (1, 2)}
+VOC, YOLO = {"xml/1.xml": XML, "xml/2.xml": XML}, {"labels/1.txt": LINE, "labels/2.txt": LINE}
+
+
+@pytest.mark.parametrize(
+    ("present", "files"),
+    [
+        ("training/train/1.png training/test/2.png", {"training/train/1.xml": XML, "training/test/2.xml": XML}),
+        ("images/1.png images/2.png", VOC | {"data/train_labels.csv": ROWS[1], "data/test_labels.csv": ROWS[2]}),
+        ("images/1.png images/2.png", VOC | {"train.txt": "images/1.png xml/1.xml", "test.txt": "2"}),
+        ("images/1.png images/2.png", YOLO | {"ImageSets/Main/train.txt": "1", "ImageSets/Main/test.txt": "2"}),
+        ("images/train/1.png images/test/2.png", YOLO),
+        ("images/1.png images/2.png", {"labels/train/1.txt": LINE, "labels/test/2.txt": LINE}),
+        ("images/1.png images/test/2.png", YOLO | {"data.yaml": "train: images\ntest: images/test\nnames: [a]"}),
+    ],
+)
+def test_however_splits_are_shown_no_test_image_is_trained_on(present, files, root):
+    images(root, present)
+    for name, text in files.items():
+        write(root / name, text)
+    assert [found(root, root), found(root, root, "test")] == present.split()
+
+
+def test_folds_are_not_joined(root):
+    images(root, "images/1.png images/2.png")
+    for name, text in (YOLO | {"fold1/train.txt": "images/1.png", "fold2/train.txt": "images/2.png"}).items():
+        write(root / name, text)
+    with pytest.raises(AnnotationError, match=r"both .*fold1.* and .*fold2.* look like the split train"):
+        read_annotations(root)
+
+
+def test_what_training_tools_leave_behind_is_no_label(root):
+    images(root, "images/1.png runs/detect/predict/2.png logs/loss.png")
+    left_behind = {
+        "runs/detect/predict/labels/2.txt": LINE,
+        "logs/loss.txt": "0.5",
+        "anchors.txt": "10,13, 16,30, 33,23",
+    }
+    for name, text in (left_behind | {"labels/1.txt": LINE, "other/coco.names": "person"}).items():
+        write(root / name, text)
+    (root / "notes.txt").symlink_to(root / "gone")
+    assert (found(root, root), read_annotations(root).classes) == ("images/1.png", ["0"])
+
+
+def test_a_config_may_bring_in_another_set_and_its_images_must_exist(root):
+    images(root, "v1/images/train/1.png v2/images/train/1.png")
+    for version in ("v1", "v2"):
+        write(root / version / "labels" / "train" / "1.txt", LINE)
+    write(root / "v2" / "data.yaml", "train: [Images/Train, ../v1/images/train]\nnames: [cat]")
+    assert found(root / "v2", root) == "v2/images/train/1.png v1/images/train/1.png"
+    assert [image.labels for image in read_annotations(root / "v2")] == [["cat"], ["cat"]]
+    write(root / "v2" / "labels" / "train" / "2.txt", LINE)
+    with pytest.raises(AnnotationError, match=r"2\.txt: there is no image of that name"):
+        read_annotations(root / "v2")
+
+
+def test_a_stated_split_chooses_among_images_of_one_name(root):
+    images(root, "train/1.png test/1.png")
+    write(root / "a.csv", "path,x1,y1,x2,y2,class,split\n1.png,1,1,5,5,a,test")
+    assert found(root / "a.csv", root, "test") == "test/1.png"

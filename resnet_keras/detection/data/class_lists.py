@@ -11,13 +11,13 @@ from resnet_keras.utils.errors import AnnotationError
 from resnet_keras.utils.files import is_hidden
 
 _LIST = re.compile(r".*\.(names|labels)|(.*classes|class[-_]?(names|list)|label[-_]?(s|list|map)|names)\.txt", re.I)
-_LEVELS_ABOVE = 2  # The user may give `train/labels`, while the list lies beside `train`.
+_FOR_SETTINGS = ("cfg", "config", "configs", "data", "model_data")
 
 Lists = dict[Path, dict[int, str]]  # each file's names, by their numbers
 
 
 def is_class_list(path: Path) -> bool:
-    return bool(_LIST.fullmatch(path.name))
+    return bool(_LIST.fullmatch(path.name)) and path.is_file()
 
 
 def name_classes(records: list[Record], folder: Folder, config: Path | None = None) -> None:
@@ -33,15 +33,20 @@ def name_classes(records: list[Record], folder: Folder, config: Path | None = No
 
     @cache
     def lists_for(home: Path) -> Lists:
-        """All from that folder up to the user's. Else any that is in the user's folder, or else the nearest above."""
-        upwards, inside = [home.absolute(), *home.absolute().parents], len(folder.parts_of(home)) + 1
-        on_the_way = {path: names for level in upwards[:inside] for path, names in lists_in(level).items()}
-        above = filter(None, map(lists_in, upwards[inside : inside + _LEVELS_ABOVE]))
-        return on_the_way or lists_among(folder.files) or next(above, {})
+        """All from that folder up to the data set's. Failing those, the ones among its settings."""
+        if not home.absolute().is_relative_to(folder.path.absolute()):  # Its config has brought these labels in.
+            home = folder.path
+        upwards = [home.absolute(), *home.absolute().parents][: len(folder.parts_of(home)) + 1]
+        on_the_way = {path: names for level in (*upwards, *folder.wholes) for path, names in lists_in(level).items()}
+        return on_the_way or lists_among(list(filter(_is_among_settings, folder.files)))
 
     for record in records:
         if record.has_class_numbers and (lists := given or lists_for(record.source.parent)):
             record.boxes = [box._replace(label=_name(int(box.label), lists, record.where)) for box in record.boxes]
+
+
+def _is_among_settings(path: Path) -> bool:
+    return path.parent.name.lower() in _FOR_SETTINGS or yolo_config.is_config(path)
 
 
 def _read(paths: list[Path]) -> Lists:

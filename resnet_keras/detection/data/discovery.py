@@ -10,7 +10,7 @@ import numpy as np
 
 from resnet_keras.detection.data import splitting
 from resnet_keras.detection.data.class_lists import is_class_list, name_classes
-from resnet_keras.detection.data.folder import Folder
+from resnet_keras.detection.data.folder import Folder, split_named_in, without_roles
 from resnet_keras.detection.data.formats import (
     box_lines,
     coco,
@@ -28,7 +28,7 @@ from resnet_keras.detection.data.formats import (
 )
 from resnet_keras.detection.data.records import Box, Record
 from resnet_keras.detection.data.splitting import Reader, Selection
-from resnet_keras.utils.errors import AnnotationError
+from resnet_keras.utils.errors import AnnotationError, NoSuchSplitError
 
 
 class Format(NamedTuple):
@@ -38,6 +38,9 @@ class Format(NamedTuple):
     read: Reader
     # Only a format with a file for each image has this. It chooses a split among the files, and reads that.
     select: Callable[[list[Path], Folder, str | None], Selection] | None = None
+
+    def choose(self, files: list[Path], folder: Folder, split: str | None) -> Selection:
+        return self.select(files, folder, split) if self.select else splitting.by_file(self.read, files, folder, split)
 
 
 _COCO = Format("COCO", (".json",), coco.recognises, coco.read)
@@ -68,7 +71,7 @@ def select(path: Path, split: str | None) -> Selection:
         kind, files = _the_one_format(_files_by_format(folder), folder)
         if kind.select:
             _refuse_unknown_labels(kind, files, folder)
-        selection = (kind.select or partial(splitting.by_file, kind.read))(files, folder, split)
+        selection = kind.choose(files, folder, split)
     elif not path.is_file():
         raise AnnotationError(f"there is no file or folder {path}")
     elif yolo_config.is_config(path) or yolo_lists.is_image_list(path):
@@ -86,7 +89,7 @@ def select(path: Path, split: str | None) -> Selection:
 
 def _format_of(path: Path) -> Format | None:
     possible = [kind for kind in FORMATS if path.suffix.lower() in kind.suffixes]
-    content = path.read_bytes() if possible else b""
+    content = path.read_bytes() if possible and path.is_file() else b""
     return next((kind for kind in possible if kind.recognises(content)), None)
 
 
@@ -96,7 +99,9 @@ def _files_by_format(folder: Folder) -> dict[Format, list[Path]]:
     per_image = {(path.parent, path.suffix.lower()): kind for path, kind in kinds.items() if kind and kind.select}
     files = defaultdict(list)
     for path, kind in kinds.items():
-        if (folder.is_named_after_image(path) or not folder.images) and not is_class_list(path):
+        if (
+            folder.is_named_after_image(path) or not folder.images or path.suffix.lower() == ".xml"
+        ) and not is_class_list(path):
             kind = kind or per_image.get((path.parent, path.suffix.lower()))
         files[kind].append(path)
     return {kind: files[kind] for kind in FORMATS if kind in files}
@@ -104,10 +109,10 @@ def _files_by_format(folder: Folder) -> dict[Format, list[Path]]:
 
 def _refuse_unknown_labels(kind: Format, files: list[Path], folder: Folder) -> None:
     """Where images have a file each, one whose file is of an unknown format would silently lose its objects."""
-    stems, suffixes = {path.stem.casefold() for path in files}, {suffix for one in FORMATS for suffix in one.suffixes}
-    for path in folder.files:
-        is_other = path.suffix.lower() in suffixes and path.stem.casefold() not in stems
-        if is_other and folder.is_named_after_image(path) and path.stat().st_size and not _format_of(path):
+    stems, homes = {path.stem.casefold() for path in files}, set(map(without_roles, {path.parent for path in files}))
+    for path in filter(folder.is_named_after_image, folder.files):
+        is_other = path.suffix.lower() in (".json", ".txt", ".xml") and path.stem.casefold() not in stems
+        if is_other and without_roles(path.parent) in homes and path.stat().st_size and not _format_of(path):
             raise AnnotationError(
                 f"{path} may hold an image's labels, but not as {kind.name}, as {files[0]} does: convert or move it"
             )
@@ -127,10 +132,18 @@ def _the_one_format(files: dict[Format, list[Path]], folder: Folder) -> tuple[Fo
         records = {kind: [record for path in paths for record in kind.read(path)] for kind, paths in files.items()}
     except AnnotationError as error:
         raise AnnotationError(f"{problem}, and not all can be read ({error}): {remedy}") from error
-    for kind, own in records.items():
-        if all(_includes(own, others) for others in records.values() if others is not own):
+    # Beside a copy that has splits, one without would put the test images into training.
+    for kind in [kind for kind in files if _has_splits(kind, files[kind], folder)] or files:
+        if all(_includes(records[kind], records[other]) for other in files if other != kind):
             return kind, files[kind]
     raise AnnotationError(f"{problem}, which differ: {remedy}")
+
+
+def _has_splits(kind: Format, files: list[Path], folder: Folder) -> bool:
+    try:
+        return bool(split_named_in(kind.choose(files, folder, None).split or ""))
+    except AnnotationError as error:
+        return isinstance(error, NoSuchSplitError)
 
 
 def _includes(records: list[Record], others: list[Record]) -> bool:

@@ -5,7 +5,6 @@ where they lie, a tie is an error, and an image that lies apart from its compani
 """
 
 import filecmp
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
@@ -13,12 +12,19 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from resnet_keras.detection.data.folder import Folder, is_for_images, is_for_labels, split_named_in
+from resnet_keras.detection.data.folder import Folder, is_for_images, is_plain_name, split_named_in, without_roles
 from resnet_keras.detection.data.records import Record
 from resnet_keras.utils.errors import AnnotationError
 from resnet_keras.utils.files import as_path, is_hidden
 from resnet_keras.utils.images import SUFFIXES, image_files
-from resnet_keras.utils.splits import split_kind
+
+# The splits whose folders may hold the images of a split's labels. People often cut `val` from their training images.
+_IMAGES_FOR = {
+    "train": ("train", "trainval"),
+    "val": ("val", "train", "trainval"),
+    "trainval": ("trainval", "train", "val"),
+    "test": ("test",),
+}
 
 
 class _Nearness(IntEnum):
@@ -103,16 +109,10 @@ def _ever_wider(records: list[Record], folder: Folder) -> Iterator[Iterable[Path
     neighbours = [path for path in sorted(folder.path.absolute().parent.iterdir()) if not is_hidden(path)]
     images = [path for path in neighbours if path.suffix.lower() in SUFFIXES and path.is_file()]
     for path in neighbours:
-        is_suggested = _suggests_images(path.name) and not split_named_in(folder.path.name)
+        is_suggested = is_plain_name(path.name) and not split_named_in(folder.path.name)
         if path.is_dir() and (is_suggested or is_for_images(path.name) or path.name in mentioned):
             images += image_files(path)
     yield images
-
-
-def _suggests_images(name: str) -> bool:
-    """Whether a name has only such words as `train2017` or `val_images` have, unlike `test_project`."""
-    words = re.findall(r"[^\W\d_]+", name)
-    return bool(words) and all(is_for_images(word) or split_kind(word) for word in words)
 
 
 class _Search:
@@ -150,11 +150,15 @@ class _Search:
 
         folders = zip(reversed(stated.parent.parts), reversed(image.absolute().parent.parts), strict=False)
         is_shared = [ours == theirs.casefold() for ours, theirs in folders]
-        own_split = self._split_of(record.source.parent if alias else record.source)
+        shared_folders = [*is_shared, False].index(False)
+        of_labels = self._split_of(record.source.parent if alias else record.source)
+        of_image = self._split_of(image.parent)
+        if of_labels and of_image and not shared_folders and of_image not in _IMAGES_FOR[of_labels]:
+            return None
         return _Match(
             has_both_names=has_alias and has_stated_name,
-            shared_folders=[*is_shared, False].index(False),
-            is_in_own_split=own_split is not None and own_split == self._split_of(image.parent),
+            shared_folders=shared_folders,
+            is_in_own_split=of_image is not None and of_image == (split_named_in(record.split or "") or of_labels),
             nearness=nearness,
             was_renamed_with_labels=has_alias and has_stated_extension,
             has_either_name=has_alias or has_stated_name,
@@ -162,9 +166,6 @@ class _Search:
 
 
 def _nearness(of_image: Path, of_labels: Path) -> _Nearness:
-    def without_roles(folder: Path) -> Path:
-        return Path(*(name for name in folder.absolute().parts if not is_for_images(name) and not is_for_labels(name)))
-
     image, labels = without_roles(of_image), without_roles(of_labels)
     if labels.is_relative_to(image):
         return _Nearness.BESIDE if image == labels else _Nearness.ABOVE

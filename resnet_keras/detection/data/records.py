@@ -52,6 +52,10 @@ class Record:
     def __post_init__(self) -> None:
         self.stated = self.stated.strip().replace("\\", "/")
 
+    @property
+    def is_found(self) -> bool:
+        return hasattr(self, "path")
+
 
 def numbers(values: Sequence[Any], where: str) -> list[float]:
     try:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -44,6 +45,15 @@ def by_record(records: list[Record], folder: Folder, split: str | None, where: P
     """Choose among records that each name their own split. A blank or mistyped split is an error."""
     others = Counter("tasks that are not labelled yet" for record in records if not record.is_labelled)
     records = [record for record in records if record.is_labelled]
+    if where.is_dir() and not any(record.split for record in records):
+        # The annotations show no splits, but lists or the images' folders still may.
+        find_images(records, folder)
+        if lists := _lists_of(records, folder):
+            return _by_list(records, lists, split, where)
+        by_home = _splits_of_folders({record.path.parent for record in records}, folder)
+        if len(set(by_home.values())) > 1:
+            for record in records:
+                record.split = by_home[record.path.parent]
     names = {record.split for record in records if record.split}
     chosen = choose_split(list(names), split, where) if names or split else None
     kept = []
@@ -59,30 +69,78 @@ def by_record(records: list[Record], folder: Folder, split: str | None, where: P
                 f"{record.where}: the split {record.split!r} is none of train, val and test. Correct it, or name the "
                 f"split to read, as split={chosen!r} or --split {chosen}"
             )
-    find_images(kept, folder)
+    find_images([record for record in kept if not record.is_found], folder)
     return Selection(kept, chosen, dict(others))
 
 
-def by_folder(read: Reader, files: list[Path], folder: Folder, split: str | None) -> Selection:
-    """For a file to each image. Their folders may be the splits, as in `train/annotations` or `labels/val`."""
-    homes = {home: folder.parts_of(home) for home in {path.parent for path in files}}
+def _lists_of(records: list[Record], folder: Folder) -> dict[Path, set[str]]:
+    """Text files such as `train.txt` whose lines begin with the names of these images, and the stems that they name."""
+    stems, sources = {record.path.stem for record in records}, {record.source for record in records}
+    lists = {}
+    for path in folder.files:
+        is_candidate = path.suffix.lower() == ".txt" and path not in sources and not folder.is_named_after_image(path)
+        if is_candidate and split_named_in(path.stem) and path.is_file():
+            lines = path.read_text("utf-8-sig", errors="replace").replace("\\", "/").splitlines()
+            names = [PurePosixPath(name) for line in lines for name in (line.strip(), *line.split()[:1])]
+            lists[path] = stems & {stem for name in names for stem in (name.name, name.stem)}
+    return {path: named for path, named in lists.items() if named}
+
+
+def _by_list(records: list[Record], lists: dict[Path, set[str]], split: str | None, where: Path) -> Selection:
+    listing, chosen = file_for(split, list(lists), where)
+    kept: dict[str, Record] = {}
+    for record in records:
+        if record.path.stem in lists[listing] and kept.setdefault(record.path.stem, record).path != record.path:
+            raise AnnotationError(f"{listing} could mean {kept[record.path.stem].path} or {record.path}: rename one")
+    listed = [record for record in records if record.path.stem in kept]
+    return Selection(listed, chosen, {UNLISTED: len(records) - len(listed)} if len(listed) < len(records) else {})
+
+
+def file_for(split: str | None, files: list[Path], where: Path) -> tuple[Path, str]:
+    """Among files that are named after splits, the one for this split, and that split's usual name."""
+    names = {path: split_named_in(path.stem) or "" for path in files}
+    chosen = choose_split(sorted(set(names.values())), split, where)
+    return _only([path for path in files if names[path] == chosen], chosen), chosen
+
+
+def _only(files: list[Path], split: str) -> Path:
+    """Several files for a split may be versions, or the folds of a cross-validation, so they are never joined."""
+    if len(files) > 1:
+        raise AnnotationError(f"both {files[0]} and {files[1]} look like the split {split}: give one, or move one away")
+    return files[0]
+
+
+def _splits_of_folders(homes: set[Path], folder: Folder) -> dict[Path, str | None]:
+    """The split that each folder's path shows, as `train/annotations` and `labels/val` do."""
+    paths = {home: folder.parts_of(home) for home in homes}
+    # In `training/train` and `training/test`, what both have says nothing.
+    shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*paths.values(), strict=False))))
+    for start in (shared, 0):
+        splits = {home: split_named_in(*names[start:]) for home, names in paths.items()}
+        if None not in splits.values():
+            return splits
     # A name such as `test_rig` counts as a split only if all the others are splits too.
-    splits = {home: split_named_in(*names) for home, names in homes.items()}
-    if None in splits.values():
-        splits = {home: next(filter(None, map(split_kind, names)), None) for home, names in homes.items()}
-    if set(splits.values()) == {"train", None}:  # With no other split beside it, `train` is a class or a place.
-        splits = {}
+    splits = {home: next(filter(None, map(split_kind, names)), None) for home, names in paths.items()}
+    # With no other split beside it, `train` is a class or a place.
+    return dict.fromkeys(homes) if set(splits.values()) == {"train", None} else splits
+
+
+def by_folder(read: Reader, files: list[Path], folder: Folder, split: str | None) -> Selection:
+    """For a file to each image. Their folders may be the splits."""
+    splits = _splits_of_folders({path.parent for path in files}, folder)
     records = [record for path in files for record in read(path)]
     for record in records:
-        record.split = splits.get(record.source.parent)
+        record.split = splits[record.source.parent]
     return by_record(records, folder, split, folder.path)
 
 
 def by_file(read: Reader, files: list[Path], folder: Folder, split: str | None) -> Selection:
     """For files that each describe many images. Their paths may name their splits, as `train/boxes.csv` does."""
+    if all(map(folder.is_named_after_image, files)):
+        return by_folder(read, files, folder, split)
     # A file's own name counts most: `train/val.csv` is the part of the training images to validate on.
-    titles = {path: "" if folder.is_named_after_image(path) else path.stem for path in files}
-    splits = {path: split_named_in(titles[path], *folder.parts_of(path.parent)) for path in files}
+    by_home = _splits_of_folders({path.parent for path in files}, folder)
+    splits = {path: split_named_in(path.stem) or by_home[path.parent] for path in files}
     named = {path: name for path, name in splits.items() if name}
     if not named:
         return by_record([record for path in files for record in read(path)], folder, split, folder.path)
@@ -95,8 +153,8 @@ def by_file(read: Reader, files: list[Path], folder: Folder, split: str | None) 
                     f"{record.where}: this image is in no split, while {next(iter(named))} is one: give one file itself"
                 )
     chosen = choose_split(sorted(set(named.values())), split, folder.path)
-    records = [record for path, name in named.items() if name == chosen for record in read(path)]
-    if len({record.split for record in records}) > 1:  # What a file says counts for more than its name.
+    records = read(_only([path for path, name in named.items() if name == chosen], chosen))
+    if any(is_usual_split(record.split or "") for record in records):  # What a file says counts for more than its name.
         return by_record(records, folder, split, folder.path)
     for record in records:
         record.split = chosen

@@ -10,9 +10,9 @@ _FIRST_TAG = re.compile(rb"<(?:\w+:)?(\w+)")
 
 
 def recognises(content: bytes) -> bool:
-    """A file without any tag counts too, so that an empty or damaged one is reported."""
+    """Content in which no tag shows counts too, so that the parser can say what it is."""
     tag = _FIRST_TAG.search(content)
-    return tag is None or tag[1].lower() == b"annotation"
+    return bool(content) if tag is None else tag[1].lower() == b"annotation"
 
 
 def read(path: Path) -> list[Record]:

@@ -17,6 +17,8 @@ def select(files: list[Path], folder: Folder, split: str | None) -> Selection:
     for path in files:
         by_home[_home_of(path, folder)].append(path)
     lists = {home: _lists_in(home.parent if is_for_labels(home.name) else home) for home in by_home}
+    # Where there is an `Annotations`, the lists are about that, and not about files that lie loose beside it.
+    lists |= {home.parent: {} for home in by_home if is_for_labels(home.name)}
     if not any(lists.values()):
         return by_folder(voc.read, files, folder, split)
 

@@ -7,7 +7,8 @@ from resnet_keras.detection.data.outlines import around_points, from_centre
 from resnet_keras.detection.data.records import Box, Record, numbers, read_lines
 from resnet_keras.utils.errors import AnnotationError
 
-_LINE = re.compile(rb"^\W{0,4}\d+(\.0*)?([ \t,;]+-?\d*[.,]?\d+(e-?\d+)?){4}", re.MULTILINE | re.IGNORECASE)
+_FRACTION = rb"-?([01]?[.,]\d+|[01]|[\d.]+e-?\d+)"
+_LINE = re.compile(rb"\W{0,5}\d+(\.0*)?([ \t,;]+%b){4}(?!\d)" % _FRACTION, re.IGNORECASE)
 
 
 def recognises(content: bytes) -> bool:

@@ -1,14 +1,14 @@
 """Which images belong to a YOLO data set, and to which split. An image without a text file has no objects."""
 
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from resnet_keras.detection.data.finding import find_images
-from resnet_keras.detection.data.folder import Folder, split_named_in
+from resnet_keras.detection.data.folder import Folder, split_named_in, without_roles
 from resnet_keras.detection.data.formats import yolo, yolo_config
 from resnet_keras.detection.data.formats.yolo_config import Config
 from resnet_keras.detection.data.records import Record, read_lines
-from resnet_keras.detection.data.splitting import UNLISTED, Selection, by_folder, choose_split
+from resnet_keras.detection.data.splitting import UNLISTED, Reader, Selection, by_folder, choose_split, file_for
 from resnet_keras.utils.errors import AnnotationError, NoSuchSplitError
 from resnet_keras.utils.files import is_hidden
 from resnet_keras.utils.images import SUFFIXES, image_files
@@ -16,75 +16,101 @@ from resnet_keras.utils.images import SUFFIXES, image_files
 
 def is_image_list(path: Path) -> bool:
     """Whether each line of a text file is the path of an image."""
-    lines = read_lines(path) if path.suffix.lower() == ".txt" else []
-    return bool(lines) and all(PurePosixPath(line).suffix.lower() in SUFFIXES for _, line in lines)
+    lines = path.read_bytes().lower().splitlines() if path.suffix.lower() == ".txt" and path.is_file() else []
+    filled, suffixes = [line.strip() for line in lines if line.strip()], tuple(suffix.encode() for suffix in SUFFIXES)
+    return bool(filled) and all(line.endswith(suffixes) for line in filled)
 
 
 def select(files: list[Path], folder: Folder, split: str | None, given: Path | None = None) -> Selection:
     """`given` is the config or the list of images that the user named, if they did not name the folder."""
-    config = _config(files, folder, given)
-    read = partial(yolo.read, has_keypoints=config.has_keypoints)
-    if not config.splits:
-        selection = by_folder(read, files, folder, split)
-        homes = sorted({record.path.parent for record in selection.records if record.path.is_file()})
-        beside = (path for home in homes for path in sorted(home.iterdir()) if path.suffix.lower() in SUFFIXES)
-        stems = {(record.path.parent, record.path.stem) for record in selection.records}
-        bare = (path for path in beside if (path.parent, path.stem) not in stems and not is_hidden(path))
-        return selection._replace(records=[*selection.records, *map(_without_objects, bare)])
+    configs = [given] if given and yolo_config.is_config(given) else list(filter(yolo_config.is_config, folder.files))
+    above = [path for whole in folder.wholes for path in sorted(whole.iterdir()) if yolo_config.is_config(path)]
+    read = partial(yolo.read, has_keypoints=any(yolo_config.read(path).has_keypoints for path in configs or above))
 
-    is_one_list = given is not None and not yolo_config.is_config(given)
-    split = choose_split(list(config.splits), split or (given.stem if given and is_one_list else None), folder.path)
-    listed = [record for entry in config.splits[split] for record in _images_of(entry, config.root, folder)]
-    stems_listed = {record.path.stem.casefold() for record in listed}
-    labelled = [record for path in files if path.stem.casefold() in stems_listed for record in read(path)]
-    find_images(labelled, folder)
-    by_image = {record.path.resolve(): record for record in labelled}
-    records = {record.path.resolve(): by_image.get(record.path.resolve(), record) for record in listed}
-    if not (with_labels := len(records.keys() & by_image.keys())):
+    named_lists = [path for path in folder.files if split_named_in(path.stem) and is_image_list(path)]
+    if given and given not in configs:
+        split = choose_split([given.stem], split or given.stem, given)
+        images = _listed(given, folder)
+    elif config := _with_splits(configs):
+        split = choose_split(list(config.splits), split, folder.path)
+        images = _of_split(config, split, files, folder)
+    elif named_lists:
+        listing, split = file_for(split, named_lists, folder.path)
+        images = _listed(listing, folder)
+    else:
+        return _with_bare_images(by_folder(read, files, folder, split), files, folder)
+
+    labelled = _labels_of([image.path for image in images], files, folder, read)
+    if not labelled:
         raise AnnotationError(f"{folder.path} has no YOLO text file for any image of the split {split}")
-    return Selection(list(records.values()), split, {UNLISTED: len(files) - with_labels} if files[with_labels:] else {})
+    unlisted = len({path.absolute() for path in files} - {record.source.absolute() for record in labelled.values()})
+    records = {image.path: labelled.get(image.path, image) for image in images}
+    return Selection(list(records.values()), split, {UNLISTED: unlisted} if unlisted else {})
 
 
-def _config(files: list[Path], folder: Folder, given: Path | None) -> Config:
-    """The one that the user gave, or that the folder holds. Else the splits are lists such as `train.txt`."""
-    if given:
-        is_config = yolo_config.is_config(given)
-        return yolo_config.read(given) if is_config else Config(given.parent, {given.stem: [given.name]}, {})
-    configs = {path: yolo_config.read(path) for path in folder.files if yolo_config.is_config(path)}
-    with_splits = [(path, config) for path, config in configs.items() if config.splits]
-    for path, config in with_splits[1:]:
-        if config.splits != with_splits[0][1].splits:
-            raise AnnotationError(f"both {with_splits[0][0]} and {path} say what the splits are: give one of them")
-    if with_splits:
-        return with_splits[0][1]
-
-    splits: dict[str, list[str]] = {}
-    for path in sorted(set(folder.files) - set(files)):
-        if (name := split_named_in(path.stem)) and is_image_list(path):
-            splits.setdefault(name, []).append(str(path.absolute()))
-    return Config(folder.path, splits, {}, any(config.has_keypoints for config in configs.values()))
+def _with_splits(paths: list[Path]) -> Config | None:
+    configs = [(path, config) for path in paths if (config := yolo_config.read(path)).splits]
+    for path, config in configs[1:]:
+        if (config.root, config.splits) != (configs[0][1].root, configs[0][1].splits):
+            raise AnnotationError(f"both {configs[0][0]} and {path} say what the splits are: give one of them")
+    return configs[0][1] if configs else None
 
 
-def _images_of(entry: str, root: Path, folder: Folder) -> list[Record]:
-    """The images in a folder or a list that a config names, each without objects so far."""
-    path = _follow(entry, root)
-    if path.is_dir():
-        return [_without_objects(image) for image in sorted(image_files(path))]
-    records = [Record(path, where, line) for where, line in read_lines(path)]
+def _of_split(config: Config, split: str, files: list[Path], folder: Folder) -> list[Record]:
+    """The images in the folders and lists that a config names, each without objects so far."""
+    places = {entry: yolo_config.follow(entry, config.root) for own in config.splits.values() for entry in own}
+    images = []
+    for entry in config.splits[split]:
+        if (place := places[entry]) is None:
+            raise NoSuchSplitError(f"{entry}, which the data set in {config.root} names as {split}, is not there")
+        if place.is_file():
+            images += _listed(place, folder)
+            continue
+        inner = {other for other in places.values() if other and place in other.parents}  # as `images/test` is
+        images += [_without_objects(path) for path in sorted(image_files(place)) if inner.isdisjoint(path.parents)]
+        for path in files:
+            is_orphan = folder.images and not folder.is_named_after_image(path)
+            if is_orphan and without_roles(path.parent) == without_roles(place):
+                raise AnnotationError(f"{path}: there is no image of that name in {place}")
+    return images
+
+
+def _listed(listing: Path, folder: Folder) -> list[Record]:
+    records = [Record(listing, where, line) for where, line in read_lines(listing)]
     find_images(records, folder)
     return records
 
 
-def _follow(entry: str, root: Path) -> Path:
-    """Configs keep the paths of other computers, and Roboflow's begin with a stray `../`, so the longest end counts."""
-    stated = PurePosixPath(entry.replace("\\", "/"))
-    ends = [stated.parts[start:] for start in range(len(stated.parts))]
-    # The end of `valid/images` that has lost the split's name would be another folder.
-    own_ends = [end for end in ends if split_named_in(*reversed(end)) == split_named_in(*reversed(stated.parts))]
-    inside = [root.joinpath(*end) for end in own_ends if ".." not in end and end[0] != "/"]
-    if found := next((path for path in (*inside, root / stated) if path.exists()), None):
-        return found
-    raise NoSuchSplitError(f"{entry}, which the data set in {root} names as a split, is not there")
+def _labels_of(images: list[Path], files: list[Path], folder: Folder, read: Reader) -> dict[Path, Record]:
+    """YOLO's own tools look in `labels` for what is in `images`, or beside it. Other text files are matched by name."""
+    labelled = {}
+    for image in images:
+        in_labels = Path("/labels/".join(image.absolute().as_posix().rsplit("/images/", 1)))
+        if path := next((txt for place in (in_labels, image) if (txt := place.with_suffix(".txt")).is_file()), None):
+            (labelled[image],) = read(path)
+            labelled[image].path = image
+
+    left = {image.resolve(): image for image in images if image not in labelled}
+    names = {name.casefold() for image in left.values() for name in (image.stem, image.name)}
+    others = [record for path in files if path.stem.casefold() in names for record in read(path)]
+    find_images(others, folder)
+    return labelled | {left[path]: record for record in others if (path := record.path.resolve()) in left}
+
+
+def _with_bare_images(selection: Selection, files: list[Path], folder: Folder) -> Selection:
+    """Add the images that lie beside labelled ones, unless their folder holds other splits too."""
+    homes = {record.path.parent for record in selection.records if record.path.is_file()}
+    of_others = {path.stem for path in files} - {record.source.stem for record in selection.records}
+    own_homes = [home for home in sorted(homes) if not selection.others or split_named_in(*folder.parts_of(home))]
+    taken = {(record.path.parent, record.path.stem) for record in selection.records}
+    beside = (
+        path
+        for home in own_homes
+        for path in sorted(home.iterdir())
+        if path.suffix.lower() in SUFFIXES and not is_hidden(path)
+    )
+    bare = (path for path in beside if (path.parent, path.stem) not in taken and path.stem not in of_others)
+    return selection._replace(records=[*selection.records, *map(_without_objects, bare)])
 
 
 def _without_objects(image: Path) -> Record:
