@@ -233,3 +233,11 @@ def test_a_stated_split_chooses_among_images_of_one_name(root):
     images(root, "train/1.png test/1.png")
     write(root / "a.csv", "path,x1,y1,x2,y2,class,split\n1.png,1,1,5,5,a,test")
     assert found(root / "a.csv", root, "test") == "test/1.png"
+
+
+def test_cocos_other_files_are_passed_over_but_not_labels_of_a_like_name(root):
+    images(root, "stuff_1.png 2.png")
+    write(root / "captions_train2017.json", {"images": [{"file_name": "2.png"}]})
+    write(root / "stuff_1.xml", XML)
+    write(root / "2.xml", XML)
+    assert found(root, root) == "2.png stuff_1.png"

@@ -1,5 +1,6 @@
 """Working out which format a file or a folder holds."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -60,7 +61,7 @@ FORMATS = [
     _TABLE,
 ]
 # COCO's own download has these beside its boxes.
-_NOT_FOR_DETECTION = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
+_NOT_FOR_DETECTION = re.compile(r"(captions|person_keypoints|panoptic|stuff|image_info)_.*20\d\d\.json")
 
 
 def select(path: Path, split: str | None) -> Selection:
@@ -94,14 +95,13 @@ def _format_of(path: Path) -> Format | None:
 
 
 def _files_by_format(folder: Folder) -> dict[Format, list[Path]]:
-    kinds = {path: _format_of(path) for path in folder.files if not path.name.startswith(_NOT_FOR_DETECTION)}
+    kinds = {path: _format_of(path) for path in folder.files if not _NOT_FOR_DETECTION.fullmatch(path.name)}
     # A file that is named after an image, among others of a format, is of that format too: an empty or a damaged one.
     per_image = {(path.parent, path.suffix.lower()): kind for path, kind in kinds.items() if kind and kind.select}
     files = defaultdict(list)
     for path, kind in kinds.items():
-        if (
-            folder.is_named_after_image(path) or not folder.images or path.suffix.lower() == ".xml"
-        ) and not is_class_list(path):
+        may_be_for_an_image = folder.is_named_after_image(path) or not folder.images or path.suffix.lower() == ".xml"
+        if may_be_for_an_image and not is_class_list(path):
             kind = kind or per_image.get((path.parent, path.suffix.lower()))
         files[kind].append(path)
     return {kind: files[kind] for kind in FORMATS if kind in files}
@@ -171,6 +171,5 @@ def _agree(first: Record, second: Record) -> bool:
 
     ours, theirs = (np.sort([box.corners for box in some], axis=0) for some in (boxes, second.boxes))
     same_places = first.in_fractions or second.in_fractions or np.allclose(ours, theirs, atol=2)
-    return same_places and (
-        first.has_class_numbers or second.has_class_numbers or labels(boxes) == labels(second.boxes)
-    )
+    has_numbers = first.has_class_numbers or second.has_class_numbers
+    return same_places and (has_numbers or labels(boxes) == labels(second.boxes))

@@ -103,13 +103,9 @@ def _with_bare_images(selection: Selection, files: list[Path], folder: Folder) -
     of_others = {path.stem for path in files} - {record.source.stem for record in selection.records}
     own_homes = [home for home in sorted(homes) if not selection.others or split_named_in(*folder.parts_of(home))]
     taken = {(record.path.parent, record.path.stem) for record in selection.records}
-    beside = (
-        path
-        for home in own_homes
-        for path in sorted(home.iterdir())
-        if path.suffix.lower() in SUFFIXES and not is_hidden(path)
-    )
-    bare = (path for path in beside if (path.parent, path.stem) not in taken and path.stem not in of_others)
+    beside = (path for home in own_homes for path in sorted(home.iterdir()) if path.suffix.lower() in SUFFIXES)
+    unlabelled = (path for path in beside if (path.parent, path.stem) not in taken and path.stem not in of_others)
+    bare = (path for path in unlabelled if not is_hidden(path))
     return selection._replace(records=[*selection.records, *map(_without_objects, bare)])
 
 
