@@ -46,6 +46,12 @@ def test_presets_equal_timm_on_the_bundled_photo(preset):
         assert_close(features[..., :16], expected[f"{preset}/{name}"])
 
 
+def test_detrs_backbone_equals_timms_network_with_its_weights():
+    expected = np.load(REAL / "timm.npz")
+    for name, features in rk.resnet(weights="resnet50.detr_coco", outputs=("C2", "C5"))(expected["patch"]).items():
+        assert_close(features[..., :16], expected[f"resnet50.detr_coco/{name}"])
+
+
 def test_composed_by_hand_labels_photos_as_resnet50_does(tmp_path):
     assert run(["convert", "imagenet", path := str(tmp_path / "resnet50.h5")]) == 0
     image = keras.Input((None, None, 3))

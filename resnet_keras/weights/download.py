@@ -5,6 +5,7 @@ import re
 import shutil
 import urllib.request
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -13,6 +14,7 @@ from resnet_keras.utils.files import as_path, atomic, file_digest
 from resnet_keras.weights.presets import PRESETS, Preset
 
 _SHA256 = re.compile(r"[0-9a-f]{64}")
+_FILE_ON_THE_HUB = "model.safetensors"
 
 
 def keras_home() -> Path:
@@ -26,7 +28,8 @@ def cache_folder() -> Path:
 
 def fetch(name: str) -> Path:
     preset = PRESETS[name]
-    url = preset.url or f"https://huggingface.co/timm/{name}/resolve/{preset.revision}/model.safetensors"
+    repository = preset.repository or f"timm/{name}"
+    url = preset.url or f"https://huggingface.co/{repository}/resolve/{preset.revision}/{_FILE_ON_THE_HUB}"
     ours = cache_folder() / (name + Path(url).suffix)
     if ours.is_file():
         return _verified(ours, preset.digest or _announced_digest(name, url))
@@ -34,7 +37,7 @@ def fetch(name: str) -> Path:
     if preset.url and from_keras.is_file() and _has_digest(from_keras, preset.digest):
         return from_keras
     try:
-        return _download(url, ours, preset) if preset.url else _from_hub(name, preset, url)
+        return _download(url, ours, preset) if preset.url else _from_hub(name, preset, repository, url)
     except WeightsError:
         raise
     except Exception as error:  # the HTTP clients share no base class
@@ -64,12 +67,12 @@ def _download(url: str, path: Path, preset: Preset) -> Path:
     return path
 
 
-def _from_hub(name: str, preset: Preset, url: str) -> Path:
+def _from_hub(name: str, preset: Preset, repository: str, url: str) -> Path:
     import huggingface_hub as hub  # slow to import
 
-    repository, file = f"timm/{name}", "model.safetensors"
-    cached = hub.try_to_load_from_cache(repository, file, revision=preset.revision)
-    path = Path(cached if isinstance(cached, str) else hub.hf_hub_download(repository, file, revision=preset.revision))
+    where: dict[str, Any] = {"repo_id": repository, "filename": _FILE_ON_THE_HUB, "revision": preset.revision}
+    cached = hub.try_to_load_from_cache(**where)
+    path = Path(cached if isinstance(cached, str) else hub.hf_hub_download(**where))
     # A snapshot links to a blob that is named by its SHA-256. That blob may in turn link to a file that is named by
     # another kind of hash, so only the first link is followed.
     blob = path.readlink().name if path.is_symlink() else ""

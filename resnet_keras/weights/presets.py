@@ -1,4 +1,4 @@
-"""Published ImageNet weights, each with its source, hash and preprocessing."""
+"""Published weights, each with its source, hash and preprocessing."""
 
 from dataclasses import dataclass, replace
 
@@ -14,8 +14,9 @@ class Preset:
     depth: int
     pixels: Pixels
     digest: str | None  # SHA-256 or MD5. None: the SHA-256 that the hub announces
-    url: str | None = None  # None: the Hugging Face repository timm/<name>
+    url: str | None = None  # None: a repository on the Hugging Face hub
     revision: str = "main"
+    repository: str | None = None  # None: timm/<name>
 
 
 def _timm_a1(depth: int, digest: str | None = None, revision: str = "main") -> Preset:
@@ -55,6 +56,14 @@ PRESETS = {
         PIXELS["torch"],
         "5d061a3c593d795bfe682d9b152bafbcf550579873492def3515b46db1189888",
         revision="78f3ecfdb38e06d9b8397f662e7ab8fee96026fa",
+    ),
+    "resnet50.detr_coco": Preset(
+        "torchvision",
+        50,
+        PIXELS["torch"],
+        "830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
+        revision="1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
+        repository="facebook/detr-resnet-50",
     ),
     "resnet50.classic": _keras("keras-frcnn", 50, "a7b3fe01876f51b976af0dea6bc144eb", _CLASSIC),
     "resnet50.keras_in1k": _keras("keras-applications", 50, "2cb95161c43110f7111970584f804107", _APPLICATIONS),
