@@ -8,7 +8,7 @@ import keras
 from benchmarks.timing import race, report
 from benchmarks.torchvision_detector import TorchvisionDetector
 from resnet_keras import detection
-from resnet_keras.detection import feeding
+from resnet_keras.detection.training import feeding
 from resnet_keras.utils import hardware
 
 data = detection.read_annotations(sys.argv[1])

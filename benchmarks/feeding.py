@@ -6,14 +6,15 @@ import time
 import numpy as np
 
 from benchmarks import photos
-from resnet_keras.detection import feeding
+from resnet_keras.detection.training import feeding
+from resnet_keras.detection.training.augmenting import Variety
 
 IMAGES, BATCH_SIZE, EPOCHS = 320, 16, 6
 
 
 def images_per_second(data, size):
     """The rate of each epoch."""
-    batches = feeding.training_batches(data, data.classes, size, BATCH_SIZE, seed=0, mirror=True, value_range=None)
+    batches = feeding.training_batches(data, data.classes, size, BATCH_SIZE, 0, Variety(mirror=True), value_range=None)
     ends = [time.perf_counter()]
     for step, _ in enumerate(batches.on_device(range(EPOCHS * batches.per_epoch)), 1):
         if step % batches.per_epoch == 0:

@@ -102,7 +102,7 @@ def detector(folder):
     # The rates are those that `train` prints. The first epoch compiles, and the last one writes a checkpoint.
     with contextlib.redirect_stderr(io.StringIO()) as log:
         options = {"batch_size": BATCH_SIZE, "size": SIZE, "learning_rate": 1e-5, "epochs": ROUNDS + 2}
-        ours = rk.detection.train(data, f"{folder}/run", weights=None, **options)
+        ours = rk.detection.train(data, f"{folder}/run", 0.0, weights=None, **options)
     rates = np.array(re.findall(r"epoch \d+: ([\d.]+) images/s", log.getvalue())[1:-1], float)
     times = race({"torchvision": theirs.train}, ROUNDS, 1) | {"**train**": BATCH_SIZE / rates}
     report(f"Training the detector at {SIZE}, batch {BATCH_SIZE}, per image", times, ["torchvision"], BATCH_SIZE)

@@ -48,13 +48,15 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
             "--precision", choices=("float32", "bfloat16", "float16", *precisions), help="default: float32"
         )
 
-    def training(sub: argparse.ArgumentParser, stages: str) -> None:
+    def training(sub: argparse.ArgumentParser, stages: str, weights: str, length: str) -> None:
         sub.add_argument("--out", required=True, metavar="DIR", help="the run's folder; the same command resumes it")
-        network(sub)
+        sub.add_argument("--weights", help=f"{weights}, a preset, or a weight file")
+        network(sub, weights=False)
+        sub.add_argument("--validation", type=float, metavar="SHARE", help="the share that is held out (default: 0.1)")
         sub.add_argument(
             "--trainable", type=_stages, metavar="STAGES", help=f"all, none, or a list (default: {stages})"
         )
-        sub.add_argument("--epochs", type=_positive, help="default: by the size of the data")
+        sub.add_argument("--epochs", type=_positive, help=f"default: {length}")
         sub.add_argument("--batch-size", type=_positive, help="over all devices")
         sub.add_argument("--learning-rate", type=float, help="Adam's peak rate")
         sub.add_argument(
@@ -96,8 +98,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
     sub = command("finetune", "train a classifier on a folder per class")
     sub.add_argument("folder")
-    training(sub, "5")
-    sub.add_argument("--validation", type=float, metavar="SHARE", help="the share that is held out (default: 0.1)")
+    training(sub, "5", "imagenet (the default)", "by the size of the data")
     sub.add_argument("--no-augment", dest="augment", action="store_false")
     sub.add_argument("--norm", choices=("fixed", "batch"), help="default: fixed")
 
@@ -107,7 +108,12 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     sub.add_argument("--split", metavar="NAME", help="default: train")
     sub.add_argument("--val-split", metavar="NAME", help="scored after each epoch (default: val, if training on train)")
     sub.add_argument("--val-data", metavar="DATA", help="validation annotations in another file")
-    training(sub, "3,4,5")
+    training(
+        sub,
+        "3,4,5",
+        "auto (the default: trained on COCO), imagenet",
+        "about ten minutes on a CPU, and 12,000 images on a GPU",
+    )
 
     in_a_batch = "how many images run together (default: 16 on a GPU, 2 on a CPU)"
     sub = command("detect", "find objects in images")

@@ -98,6 +98,18 @@ def test_is_for_xla(xla):
     assert not keras_internals.is_for_xla()
 
 
+def test_place_in_optimizer():
+    optimizer, variables = keras.optimizers.Adam(), [keras.Variable(0.0) for _ in range(3)]
+    optimizer.build(variables)
+    assert [keras_internals.place_in_optimizer(optimizer, variable.value) for variable in variables] == [0, 1, 2]
+
+
+def test_adam_moments():
+    optimizer, variables = keras.optimizers.Adam(beta_1=0.5, beta_2=0.75), [keras.Variable(0.0) for _ in range(2)]
+    optimizer.apply([tf.constant(1.0), tf.constant(6.0)], variables)
+    assert [moment.numpy() for moment in keras_internals.adam_moments(optimizer, 1)] == [3, 9]
+
+
 def test_is_choosing_whether_to_compile(model, monkeypatch):
     answers = []
 

@@ -2,6 +2,7 @@
 
 import lzma
 import tarfile
+from functools import partial
 
 import keras
 import numpy as np
@@ -50,3 +51,17 @@ def test_a_stopped_run_resumes_to_the_model_that_its_release_would_have_trained(
     model = rk.finetune("classes", "run", weights="start.h5", precision="float32", **options)
     assert "Resuming stages at step 2 of 4" in capsys.readouterr().err
     assert_close(np.log(model(pixels())), np.load("logits.npy"), 1e-3)
+
+
+def test_a_stopped_detector_run_goes_on_from_its_weights(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with tarfile.open(STORED / "detector_run_format_1.tar.xz") as archive:
+        archive.extractall(filter="data")
+    with np.load("run/detector.checkpoint.npz") as checkpoint:
+        stopped = [checkpoint[f"arr_{index}"] for index in range(1, len(checkpoint))]
+    monkeypatch.setattr(rk.detection.training.recipe, "FasterRCNN", partial(rk.detection.FasterRCNN, channels=4))
+    data = rk.detection.read_annotations("boxes.txt")
+    weights = rk.detection.train(data, "run", weights="start.h5", trainable=(5,), epochs=2).get_weights()
+    assert "Resuming detector at step 2 of 4" in capsys.readouterr().err
+    changes = [np.abs(ours - before).max() for ours, before in zip(weights, stopped, strict=False)]
+    assert 0 < max(changes) < 2 * 2e-4  # Adam moves a weight by about its rate in each step.

@@ -3,10 +3,11 @@
 from resnet_keras.detection.data.annotations import read_annotations
 from resnet_keras.detection.data.dataset import AnnotatedImage, Annotations
 from resnet_keras.detection.evaluation import Scores, evaluate
+from resnet_keras.detection.fitting import coverage, fit_to
 from resnet_keras.detection.loading import load
 from resnet_keras.detection.model import FasterRCNN
-from resnet_keras.detection.recipe import coverage, fit_to, train
 from resnet_keras.detection.results import Detection, Detections, draw_boxes
+from resnet_keras.detection.training.recipe import train
 from resnet_keras.utils.errors import AnnotationError
 
 __all__ = [

@@ -1,12 +1,14 @@
 """Anchors: their shapes, fitted to the data, and their grid."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
 import numpy as np
 from keras import ops
 
-from resnet_keras.detection.boxes import from_centres
+from resnet_keras.detection.boxes import centres_and_sizes, from_centres
+from resnet_keras.detection.choosing import Choice
 from resnet_keras.network.base import Tensor
 
 LEVELS = (3, 4, 5)  # a level's stride is 2 ** level
@@ -34,6 +36,26 @@ def grid(shapes: Shapes, level: int, rows: Tensor, columns: Tensor, extents: Ten
     boxes = ops.reshape(from_centres(centres[:, None], np.array(shapes, np.float32)), (1, -1, 4 * len(shapes)))
     is_within = ops.min(ops.cast(extents, "float32")[:, None] - centres, axis=-1, keepdims=True) > 0
     return ops.reshape(boxes * ops.cast(is_within, "float32"), (ops.shape(extents)[0], -1, 4))
+
+
+def around(boxes: Tensor, shapes: Shapes, sides: dict[int, tuple[Tensor, Tensor]]) -> Choice:
+    """For each of (batch, n, 4) boxes, all anchors of the 3x3 cells around its centre, as (batch, n, anchors).
+
+    The indices count through the grids of all levels, finest first. `sides` has each level's rows and columns.
+    """
+    centres, _ = centres_and_sizes(boxes)
+    indices, is_real, first_of_level = [], [], 0
+    for level, own in by_level(shapes).items():
+        rows, columns = sides[level]
+        neighbours = np.array(list(itertools.product((-1, 0, 1), (-1, 0, 1), range(len(own)))), np.int32)
+        cell = ops.cast(centres / 2**level, "int32")
+        column, row = cell[..., :1] + neighbours[:, 0], cell[..., 1:] + neighbours[:, 1]
+        is_real.append((column >= 0) & (column < columns) & (row >= 0) & (row < rows))
+        indices.append(
+            ops.where(is_real[-1], first_of_level + (row * columns + column) * len(own) + neighbours[:, 2], 0)
+        )
+        first_of_level += rows * columns * len(own)
+    return Choice(ops.concatenate(indices, axis=-1), ops.concatenate(is_real, axis=-1))
 
 
 def fit_shapes(boxes: np.ndarray, labels: np.ndarray, count: int = 9) -> list[tuple[float, float]]:

@@ -22,6 +22,7 @@ from resnet_keras.utils.keras_internals import Call, is_for_xla, repeat_call
 
 Size = tuple[int, int]  # width and height
 CELL = 2 ** LEVELS[-1]
+LARGEST_SIZE = 4096
 GREY = (124, 116, 104)  # about zero after any preprocessing
 LONGEST = Fraction(5, 3)  # the most that a resized image's long side can be, over the detector's size
 
@@ -52,6 +53,10 @@ def pixels_at(image: Image.Image, size: Size) -> np.ndarray:
 
 def box_scale(original: Sequence[int], new: Sequence[int]) -> np.ndarray:
     return np.tile(np.divide(new, original), 2).astype(np.float32)
+
+
+def resized_boxes(boxes: np.ndarray, original: Sequence[int], size: int) -> np.ndarray:
+    return boxes * box_scale(original, resized(original, size))
 
 
 def extent_of(sizes: Iterable[Size]) -> Size:

@@ -1,5 +1,6 @@
 """What every detector does with the user's images: resize, batch, run, and scale the boxes back."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ from resnet_keras.utils.images import Source, all_or_error, decode, list_images
 from resnet_keras.utils.pixels import checked_range
 
 _IMAGES_IN_A_BATCH_ON_A_GPU, _IMAGES_IN_A_BATCH_ON_A_CPU = 16, 2
+_LARGEST_SIZE_FOR_FULL_BATCHES = 800
+_SURE = 0.5  # Where even the last place has such a score, there were more objects than places.
 
 
 class Found(NamedTuple):
@@ -81,7 +84,7 @@ class Detector(keras.Model):
             min_score: boxes with a lower score are left out.
             precision: "float32", "bfloat16" or "float16".
             value_range: the values of black and white in images that are not 8-bit. None: as in training.
-            batch_size: how many images run together. None: 16 on a GPU, and 2 on a CPU.
+            batch_size: how many images run together. None: 16 on a GPU and 2 on a CPU, or fewer at a size above 800.
 
         Raises:
             ImageError: once the other images are finished. Their results are in its `results`.
@@ -111,7 +114,7 @@ class Detector(keras.Model):
         hardware.warn_if_slow(one_of("precision", precision, POLICIES))
         classes, chosen_range = self.classes, checked_range(value_range) or self.value_range
         xla = hardware.uses_xla(self.jit_compile)
-        rows = _batch_size(batch_size, len(sources))
+        rows = _batch_size(batch_size, len(sources), self.size)
 
         def read(source: Source) -> _Photo:
             image = decode(source, value_range=chosen_range)
@@ -123,6 +126,12 @@ class Detector(keras.Model):
 
         def detections(photo: _Photo, found: Found) -> Detections:
             refuse_overflow(found.checksum, precision)
+            if found.scores[-1] >= max(min_score, _SURE):
+                warnings.warn(
+                    f"an image seems to have more objects than the {len(found.scores)} that fit in this detector: "
+                    "train it on images that are as crowded",
+                    stacklevel=1,
+                )
             kept = (found.labels >= 0) & (found.scores >= min_score)
             boxes, names = found.boxes[kept] * photo.to_original, [classes[label] for label in found.labels[kept]]
             proposals = found.proposals[found.proposals.any(axis=1)] * photo.to_original
@@ -141,13 +150,21 @@ class Detector(keras.Model):
 
             return run
 
-        return stream(sources, read, make_run, rows, batches_at_once=2, kind=canvas_of)
+        return stream(
+            sources, read, make_run, rows, batches_at_once=1 if usual_batch_size(self.size) == 1 else 2, kind=canvas_of
+        )
 
 
-def _batch_size(asked: int | None, images: int) -> int:
+def usual_batch_size(size: int) -> int:
+    """How many images run together, so that a batch of large ones takes no more memory than one of usual ones."""
+    usual = _IMAGES_IN_A_BATCH_ON_A_GPU if hardware.gpus() else _IMAGES_IN_A_BATCH_ON_A_CPU
+    return max(int(usual * min(_LARGEST_SIZE_FOR_FULL_BATCHES / size, 1) ** 2), 1)
+
+
+def _batch_size(asked: int | None, images: int, size: int) -> int:
     """A few images run one by one, since XLA's batches are padded to their full size."""
     if asked is None:
-        usual = _IMAGES_IN_A_BATCH_ON_A_GPU if hardware.gpus() else _IMAGES_IN_A_BATCH_ON_A_CPU
+        usual = usual_batch_size(size)
         return usual if images > usual // 2 else 1
     if asked < 1:
         raise ValueError(f"the batch size must be 1 or more, not {asked}")

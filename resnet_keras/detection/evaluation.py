@@ -1,18 +1,19 @@
-"""Average precision, by pycocotools."""
+"""COCO's average precision, for any number of objects in an image."""
 
-import contextlib
-import io
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from resnet_keras.detection.data.dataset import Annotations
+from resnet_keras.detection.data.dataset import AnnotatedImage, Annotations
 from resnet_keras.detection.model import FasterRCNN
-from resnet_keras.detection.results import Detections
-from resnet_keras.utils.errors import optional_import
+from resnet_keras.detection.results import Detection
 from resnet_keras.utils.tables import Table
+
+_IOUS = np.linspace(0.5, 0.95, 10)
+_RECALLS = np.linspace(0, 1, 101)
+_HIT, _MISS, _NOT_COUNTED = 1, 0, -1
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,7 +56,7 @@ def evaluate(
     value_range: Sequence[float] | None = None,
     batch_size: int | None = None,
 ) -> Scores:
-    """Score a detector, class by class. It needs the detection extra.
+    """Score a detector, class by class.
 
     Args:
         model: the detector.
@@ -68,45 +69,63 @@ def evaluate(
     found = model.detect(
         [image.path for image in data], 0.001, precision, value_range=value_range, batch_size=batch_size
     )
-    return score(data, found, model.classes)
+    return score(data, found)
+
+
+def has_objects(data: Annotations) -> bool:
+    return any(image.counted_labels for image in data)
 
 
 def check_can_evaluate(classes: list[str], data: Annotations) -> None:
-    optional_import("pycocotools", "detection")
     data.check_classes(classes)
-    if all(image.difficult.all() for image in data):
+    if not has_objects(data):
         raise ValueError("the data has no boxes to score against")
 
 
-def score(data: Annotations, detections: Iterable[Detections], classes: list[str]) -> Scores:
-    def entry(image: int, label: str, box: Any, **more: float) -> dict[str, Any]:
-        x1, y1, x2, y2 = map(float, box)
-        common = {"image_id": image, "category_id": classes.index(label), "bbox": [x1, y1, x2 - x1, y2 - y1]}
-        return common | {"area": 1, "iscrowd": 0} | more
+def score(data: Annotations, detections: Iterable[Iterable[Detection]]) -> Scores:
+    """The scores of what was found in each of the data's images."""
+    judged: dict[str, list[tuple[float, np.ndarray]]] = defaultdict(list)
+    for image, found in zip(data, detections, strict=True):
+        judge = _Judge(image)
+        for one in sorted(found, key=lambda one: -one.score):
+            judged[one.label].append((one.score, judge(one)))
 
-    # pycocotools ignores an object whose area is outside the range that it scores.
-    truth = [
-        entry(index, label, box, area=-1 if difficult else 1, iscrowd=int(crowd))
-        for index, image in enumerate(data)
-        for label, box, difficult, crowd in zip(image.labels, image.boxes, image.difficult, image.crowd, strict=True)
-    ]
-    found = [entry(index, d.label, d.box, score=d.score) for index, own in enumerate(detections) for d in own]
+    counts = Counter(label for image in data for label in image.counted_labels)
+    by_class = {name: _average_precisions(judged[name], counts[name]) for name in sorted(counts)}
+    return Scores({n: float(ap[0]) for n, ap in by_class.items()}, {n: float(ap.mean()) for n, ap in by_class.items()})
 
-    def indexed(entries: list[dict[str, Any]]) -> Any:
-        coco = optional_import("pycocotools.coco", "detection").COCO()
-        coco.dataset = {
-            "images": [{"id": index} for index in range(len(data))],
-            "categories": [{"id": index} for index in range(len(classes))],
-            "annotations": [entry | {"id": index + 1} for index, entry in enumerate(entries)],
-        }
-        coco.createIndex()
-        return coco
 
-    with contextlib.redirect_stdout(io.StringIO()):
-        scorer = optional_import("pycocotools.cocoeval", "detection").COCOeval(indexed(truth), indexed(found), "bbox")
-        scorer.params.areaRng, scorer.params.maxDets = [[0, 2]], [100]
-        scorer.evaluate()
-        scorer.accumulate()
-    precision = scorer.eval["precision"][..., 0, 0]  # (IoU threshold, recall, class)
-    present = {name: precision[..., index] for index, name in enumerate(classes) if precision[0, 0, index] >= 0}
-    return Scores({n: float(p[0].mean()) for n, p in present.items()}, {n: float(p.mean()) for n, p in present.items()})
+class _Judge:
+    """Called on an image's detections, best first, it gives each one's verdict at each of the IoUs."""
+
+    def __init__(self, image: AnnotatedImage) -> None:
+        self._image, self._labels, self._boxes = image, np.array(image.labels, str), image.boxes.astype(float)
+        self._is_free = np.ones((len(_IOUS), len(image.boxes)), bool)
+
+    def __call__(self, found: Detection) -> np.ndarray:
+        box, boxes, crowd = np.array(found.box, float), self._boxes, self._image.crowd
+        shared = np.maximum(np.minimum(box[2:], boxes[:, 2:]) - np.maximum(box[:2], boxes[:, :2]), 0).prod(axis=1)
+        area, areas = (box[2:] - box[:2]).prod(), (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+        # A crowd holds whatever lies within it, however small that is.
+        overlaps = shared / np.maximum(np.where(crowd, area, area + areas - shared), 1e-12)
+        (near,) = np.nonzero((overlaps >= _IOUS[0]) & (self._labels == found.label))
+
+        verdicts = np.full(len(_IOUS), _MISS, np.int8)
+        # It takes the free object that it overlaps most, and a difficult one only where there is no other.
+        for index in sorted(near, key=lambda index: (self._image.difficult[index], -overlaps[index], -index)):
+            takes = (verdicts == _MISS) & self._is_free[:, index] & (overlaps[index] >= _IOUS)
+            verdicts[takes] = _NOT_COUNTED if self._image.difficult[index] else _HIT
+            self._is_free[takes, index] = crowd[index]
+        return verdicts
+
+
+def _average_precisions(judged: list[tuple[float, np.ndarray]], objects: int) -> np.ndarray:
+    """At each of the IoUs, the mean over all recalls of the best precision at that recall or above."""
+    verdicts = np.reshape([row for _, row in sorted(judged, key=lambda pair: -pair[0])], (-1, len(_IOUS)))
+    means = []
+    for column in verdicts.T:
+        hits = np.cumsum(column[column != _NOT_COUNTED])
+        precisions = np.append(hits / np.arange(1, len(hits) + 1), 0)  # A recall that is never reached has 0.
+        best_from_here = np.maximum.accumulate(precisions[::-1])[::-1]
+        means.append(best_from_here[np.searchsorted(hits / objects, _RECALLS)].mean())
+    return np.array(means)

@@ -1,7 +1,7 @@
 """Faster R-CNN on a light feature pyramid."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -9,13 +9,17 @@ import keras
 import numpy as np
 from keras import ops
 
-from resnet_keras.detection import aligning, canvas, feeding, network, proposals, targets
+from resnet_keras.detection import aligning, canvas, network, proposals, targets
 from resnet_keras.detection import anchors as anchor_ops
 from resnet_keras.detection import boxes as box_ops
+from resnet_keras.detection.anchor_loss import anchor_losses
 from resnet_keras.detection.anchors import LEVELS, Shapes
 from resnet_keras.detection.choosing import NEVER
 from resnet_keras.detection.data.dataset import Annotations
 from resnet_keras.detection.detector import Detector, Found
+from resnet_keras.detection.settings import SETTINGS_OF_FORMAT_1, Settings, backbone_weights
+from resnet_keras.detection.training import feeding
+from resnet_keras.detection.training.augmenting import Variety
 from resnet_keras.fast.cache import FrozenCache
 from resnet_keras.fast.frozen import FrozenModel
 from resnet_keras.fast.programs import Input, Program
@@ -35,22 +39,9 @@ from resnet_keras.utils.files import PathLike
 from resnet_keras.utils.keras_internals import is_for_xla
 
 Maps = dict[str, Tensor]
-# The box head's corrections are small, so it learns them enlarged.
-_DELTA_SCALE = np.array([10, 10, 5, 5], np.float32)
 _LOSSES = ("rpn_class", "rpn_box", "class", "box")
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The arguments that rebuild a detector. They are its config in a `.keras` file."""
-
-    classes: list[str]
-    anchors: Shapes
-    size: int
-    channels: int
-    depth: int | None
-    variant: str
-    trainable: list[int]
+# Training proposes boxes for no more objects than this, since each proposal is compared with each object.
+_MOST_OBJECTS_TO_PROPOSE = 300
 
 
 @serializable
@@ -60,13 +51,19 @@ class FasterRCNN(Detector):
     Args:
         classes: the names of the classes, without background.
         depth: the backbone's: 18, 34, 50, 101 or 152. None: what the weights hold, else 50.
-        weights: the backbone's: "imagenet", a preset, a path, or None for random ones.
+        weights: the backbone's: "imagenet", a preset, a path, or None for random ones. "auto": "resnet50.detr_coco", or
+            "imagenet" for another depth or variant.
         trainable: True, False, or the backbone's stages that learn.
         variant: which library's graph the backbone has, where the weights do not tell.
         anchors: their (width, height) in pixels of the resized image. None: a general set. See `fit_to`.
         size: the short side that images are resized to.
         channels: the width of the pyramid.
-        precision: of the backbone in training. It is not saved.
+        most_objects: the most that it finds in one image, up to 10,000. The number of proposals follows this.
+        layer_norm: whether the pyramid normalises each cell of its maps.
+        second_head: whether a second box head refines the boxes of the first. Their scores are averaged.
+        weigh_scores: whether a score is weighed by how well the proposal head expects the box to fit.
+        merge_boxes: whether each box is averaged with those that it suppresses.
+        precision: of the wide layers in training. It is not saved.
         value_range: the values of black and white in images that are not 8-bit, such as (0, 4095). It is saved.
         name: the model's name.
     """
@@ -75,13 +72,18 @@ class FasterRCNN(Detector):
         self,
         classes: Sequence[str],
         depth: int | None = None,
-        weights: PathLike | None = "imagenet",
+        weights: PathLike | None = "auto",
         trainable: Trainable = (3, 4, 5),
         *,
         variant: str | None = None,
         anchors: Shapes | None = None,
         size: int = 600,
         channels: int = 128,
+        most_objects: int = proposals.USUAL_OBJECTS,
+        layer_norm: bool = True,
+        second_head: bool = True,
+        weigh_scores: bool = True,
+        merge_boxes: bool = True,
         precision: str = "float32",
         value_range: Sequence[float] | None = None,
         name: str = "faster_rcnn",
@@ -90,8 +92,13 @@ class FasterRCNN(Detector):
         if isinstance(classes, str | int) or not len(classes) or len(set(classes)) != len(classes):
             raise ValueError(f"classes must be a list of different names, not {classes!r}")
         shapes = np.array(anchor_ops.DEFAULT if anchors is None else anchors, float)
-        if shapes.ndim != 2 or shapes.shape[1] != 2 or not (shapes > 0).all() or not 32 <= size <= 4096:
-            raise ValueError("anchors must be (width, height) pairs above zero, and size from 32 to 4096")
+        if shapes.ndim != 2 or shapes.shape[1] != 2 or not (shapes > 0).all() or not 32 <= size <= canvas.LARGEST_SIZE:
+            raise ValueError(
+                f"anchors must be (width, height) pairs above zero, and size from 32 to {canvas.LARGEST_SIZE}"
+            )
+        if not 1 <= most_objects <= proposals.MOST_OBJECTS:
+            raise ValueError(f"most_objects must be from 1 to {proposals.MOST_OBJECTS}, not {most_objects}")
+        weights = backbone_weights(weights, depth, variant)
         stages = sorted(learning_stages(trainable))
         outputs = [f"C{level}" for level in LEVELS]
         # The pyramid needs each level at half the resolution of the last, however the weights were trained.
@@ -106,11 +113,17 @@ class FasterRCNN(Detector):
             depth=depth_of(graph.positions),
             variant=graph.traits().variants()[0],
             trainable=stages,
+            most_objects=int(most_objects),
+            layer_norm=layer_norm,
+            second_head=second_head,
+            weigh_scores=weigh_scores,
+            merge_boxes=merge_boxes,
         )
 
-        # The names of these three attributes are keys in the stored weights, so they must not change.
-        self.pyramid = network.pyramid(backbone, shapes.tolist(), channels)
-        self.box_head = network.box_head(channels, len(classes))
+        # The names of these four attributes are keys in the stored weights, so they must not change.
+        self.pyramid = network.pyramid(backbone, shapes.tolist(), channels, layer_norm)
+        self.box_head = network.box_head(channels, len(classes), "box_head")
+        self.second_box_head = network.box_head(channels, len(classes), "second_box_head") if second_head else None
         self.trackers = [keras.metrics.Mean(name=loss) for loss in _LOSSES]
 
         hardware.warn_if_slow(one_of("precision", precision, POLICIES))
@@ -118,6 +131,7 @@ class FasterRCNN(Detector):
         # Keras would store any model that is an attribute, so the rewritten pyramid is kept inside a function.
         self._run_pyramid = partial(canvas.run_within, rewrite(self.pyramid, precision))
         self._programs = FrozenCache()
+        self.is_learning = False  # While it is True, `detect` expects the weights to change between its calls.
         self.built = True
 
     @property
@@ -140,12 +154,17 @@ class FasterRCNN(Detector):
         """The values of black and white in images that are not 8-bit, if the detector was trained with any."""
         return self.pyramid.get_layer("preprocessing").pixels.value_range
 
+    @property
+    def box_heads(self) -> list[keras.Model]:
+        """The one or two heads that name and refine the proposals, in the order in which they run."""
+        return [head for head in (self.box_head, self.second_box_head) if head is not None]
+
     def get_config(self) -> dict[str, Any]:
         return asdict(self.settings) | {"name": self.name}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: object = None) -> "FasterRCNN":
-        return cls(**config, weights=None)
+        return cls(**SETTINGS_OF_FORMAT_1 | config, weights=None)
 
     def save(self, filepath: PathLike, *args: Any, **kwargs: Any) -> None:
         """Write the whole detector to a `.keras` file.
@@ -175,8 +194,9 @@ class FasterRCNN(Detector):
             seed: for their order and their zoom.
             mirror: whether to mirror half of them. It ruins classes that differ as left does from right.
         """
+        variety = Variety(mirror=mirror)
         return feeding.training_batches(
-            annotations, self.classes, self.size, batch_size, seed, mirror, self.value_range
+            annotations, self.classes, self.size, batch_size, seed, variety, self.value_range
         ).for_keras()
 
     def call(self, inputs: Maps) -> Maps:
@@ -200,21 +220,20 @@ class FasterRCNN(Detector):
         """
         truth, extents = targets.without_spare_rows(truth), inputs["extent"]
         anchors, rpn = self._anchors_and_rpn(maps, extents)
-        for_anchors = targets.for_anchors(anchors, truth)
-        sampled = for_anchors.sampled.of(rpn)
+        sides = {level: ops.shape(maps[f"P{level}"])[1:3] for level in LEVELS}
+        nearby = anchor_ops.around(truth["boxes"], self.anchors, sides)
+        losses = dict(zip(_LOSSES, (*anchor_losses(anchors, rpn, nearby, truth), 0.0, 0.0), strict=True))
 
-        # The true boxes are among the RoIs, so that the box head has objects to learn from at the start.
-        proposed = proposals.propose(anchors, ops.stop_gradient(rpn), truth["size"])
-        rois = ops.concatenate([proposed, truth["boxes"]], axis=1)
-        for_rois = targets.for_rois(rois, truth)
-        logits, deltas = self._classify(maps, for_rois.sampled.of(rois), extents, self._precision)
-
-        losses = {
-            "rpn_class": targets.objectness_loss(sampled[..., 0], for_anchors.labels),
-            "rpn_box": targets.box_loss(sampled[..., 1:], for_anchors.deltas, for_anchors.labels),
-            "class": targets.class_loss(logits, for_rois.labels),
-            "box": targets.box_loss(deltas, for_rois.deltas * _DELTA_SCALE, for_rois.labels),
-        }
+        most_objects = min(self.settings.most_objects, _MOST_OBJECTS_TO_PROPOSE)
+        proposed, _ = proposals.propose(anchors, ops.stop_gradient(rpn), truth["size"], most_objects)
+        # Rough copies of the true boxes give the box heads objects to learn from before any is proposed.
+        rois = targets.draw_rois(ops.concatenate([proposed, truth["rough_boxes"]], axis=1), truth)
+        for head, least_iou in zip(self.box_heads, targets.OBJECT_IOUS, strict=False):
+            wanted = targets.match(rois, truth, least_iou)
+            logits, deltas = self._classify(head, maps, rois, extents, self._precision)
+            losses["class"] += targets.class_loss(logits, wanted.labels)
+            losses["box"] += targets.box_loss(deltas, rois, wanted)
+            rois = box_ops.clip(box_ops.decode(ops.stop_gradient(deltas), rois), truth["size"])
         return {"loss": sum(losses.values())} | losses
 
     def find(
@@ -231,12 +250,19 @@ class FasterRCNN(Detector):
         """
         extents = canvas.extents_in_graph(sizes)
         maps = canvas.run_within(pyramid, images, extents)
-        rois = proposals.propose(*self._anchors_and_rpn(maps, extents), sizes)
-        logits, deltas = self._classify(maps, rois, extents, precision, portable)
-        boxes = box_ops.clip(box_ops.decode(deltas / _DELTA_SCALE, rois), sizes)
-        scores = ops.where(box_ops.is_padding(rois)[..., None], NEVER, ops.softmax(logits)[..., 1:])
-        checksum = sum(ops.sum(y, axis=tuple(range(1, len(y.shape)))) for y in (*maps.values(), logits, deltas))
-        return Found(*proposals.select(boxes, scores), rois, checksum)
+        most_objects = self.settings.most_objects
+        proposed, objectness = proposals.propose(*self._anchors_and_rpn(maps, extents), sizes, most_objects)
+        boxes, scores, raw_outputs = proposed, 0.0, list(maps.values())
+        for head in self.box_heads:
+            logits, deltas = self._classify(head, maps, boxes, extents, precision, portable)
+            boxes = box_ops.clip(box_ops.decode(deltas, boxes), sizes)
+            scores += ops.softmax(logits)[..., 1:] / len(self.box_heads)
+            raw_outputs += [logits, deltas]
+        if self.settings.weigh_scores:
+            scores *= ops.sqrt(ops.sigmoid(objectness))[..., None]
+        scores = ops.where(box_ops.is_padding(proposed)[..., None], NEVER, scores)
+        checksum = sum(ops.sum(y, axis=tuple(range(1, len(y.shape)))) for y in raw_outputs)
+        return Found(*proposals.select(boxes, scores, most_objects, self.settings.merge_boxes), proposed, checksum)
 
     def program(self, precision: str) -> Program:
         """The program that `detect` runs. It is kept for as long as it stays right.
@@ -262,8 +288,8 @@ class FasterRCNN(Detector):
 
             return build(find)
 
-        # XLA would take longer to compile each epoch's weights than to train them. A CPU is quicker on constants.
-        if xla:
+        # A CPU is quicker on constants, but each epoch's weights would then need a program of their own.
+        if xla or self.is_learning:
             return self._programs.get(self.pyramid, ("live", precision), on_live_weights, follows_weights=True)
         return self._programs.get(self.pyramid, precision, on_frozen_weights)
 
@@ -277,12 +303,14 @@ class FasterRCNN(Detector):
         return ops.concatenate(anchors, axis=1), ops.concatenate(outputs, axis=1)
 
     def _classify(
-        self, maps: Maps, rois: Tensor, extents: Tensor, precision: str, portable: bool = False
+        self, head: keras.Model, maps: Maps, rois: Tensor, extents: Tensor, precision: str, portable: bool = False
     ) -> list[Tensor]:
-        """The box head's logits and deltas, each as (batch, RoIs, values)."""
+        """A box head's logits and deltas, each as (batch, RoIs, values)."""
         features = [maps[f"P{level}"] for level in LEVELS]
         if portable or is_for_xla() or hardware.gpus():
             crops = aligning.by_products([ops.cast(one, precision) for one in features], rois, extents)
         else:
             crops = aligning.by_lookup(features, rois)
-        return [ops.reshape(output, (-1, rois.shape[1], output.shape[-1])) for output in self.box_head(crops)]
+        # Maps that are not normalised may hold values whose sums a lower precision cannot.
+        outputs = network.run_box_head(head, crops, precision if self.settings.layer_norm else "float32")
+        return [ops.reshape(output, (-1, rois.shape[1], output.shape[-1])) for output in outputs]

@@ -1,4 +1,4 @@
-"""What the two heads should say for each image of a batch, and how far off they are."""
+"""What the box heads should say for each image of a batch, and how far off they are."""
 
 from typing import NamedTuple
 
@@ -6,25 +6,26 @@ from keras import ops
 
 from resnet_keras.detection import boxes as box_ops
 from resnet_keras.detection.choosing import NEVER, Choice, best, gather
+from resnet_keras.detection.network import DELTA_SCALE
 from resnet_keras.network.base import Tensor
 from resnet_keras.utils.keras_internals import is_for_xla
 
 BACKGROUND, IGNORED = 0, -1  # classes count from 1
 
-_SAMPLED = 256  # anchors, and RoIs, for each image and step
-# A candidate is background below the first IoU, and an object from the second up.
-_ANCHOR_IOUS, _ROI_IOUS = (0.3, 0.7), (0.5, 0.5)
-_SHARE_OF_OBJECTS_IN_ANCHORS, _SHARE_OF_OBJECTS_IN_ROIS = 0.5, 0.25
+_SAMPLED = 128  # RoIs for each image and step
+_SHARE_OF_OBJECTS = 0.25
+# A RoI is an object from this IoU up: for the first box head, and for the second, which starts from better boxes.
+OBJECT_IOUS = (0.5, 0.65)
+_DELTA_WEIGHT, _GIOU_WEIGHT = 0.25, 1.0
 
-Truth = dict[str, Tensor]  # each image's "boxes", "labels", "size" and "seed"
+Truth = dict[str, Tensor]  # each image's "boxes", "labels", "rough_boxes", "size" and "seed"
 
 
 class Targets(NamedTuple):
-    """A fixed number of sampled candidates. Those labelled IGNORED only fill the places that are left."""
+    """Each RoI's label, and the true box that is nearest to it."""
 
-    sampled: Choice
     labels: Tensor
-    deltas: Tensor
+    boxes: Tensor
 
 
 def without_spare_rows(truth: Truth) -> Truth:
@@ -35,47 +36,24 @@ def without_spare_rows(truth: Truth) -> Truth:
     return truth | {"boxes": truth["boxes"][:, :rows], "labels": truth["labels"][:, :rows]}
 
 
-def for_anchors(anchors: Tensor, truth: Truth) -> Targets:
-    """What the proposal head learns from."""
-    labels = match(anchors, truth, *_ANCHOR_IOUS, keep_best=True)
-    centres, _ = box_ops.centres_and_sizes(anchors)
-    is_beside_image = ops.any(centres > truth["size"][:, None], axis=-1)
-    labels = ops.where(is_beside_image & (labels == BACKGROUND), IGNORED, labels)
-    return _targets(anchors, labels, truth, _SHARE_OF_OBJECTS_IN_ANCHORS)
+def draw_rois(candidates: Tensor, truth: Truth) -> Tensor:
+    """A fixed number of the candidates, at random. Padding fills the places that are left."""
+    labels = match(candidates, truth, OBJECT_IOUS[0]).labels
+    return sample(labels, draw_lots(candidates, truth["seed"]), _SAMPLED, _SHARE_OF_OBJECTS).of(candidates)
 
 
-def for_rois(rois: Tensor, truth: Truth) -> Targets:
-    """What the box head learns from."""
-    return _targets(rois, match(rois, truth, *_ROI_IOUS), truth, _SHARE_OF_OBJECTS_IN_ROIS)
+def match(rois: Tensor, truth: Truth, least_iou: float) -> Targets:
+    """A RoI has the label of the object that it overlaps most, from `least_iou` up, and is BACKGROUND below that.
 
-
-def _targets(candidates: Tensor, labels: Tensor, truth: Truth, share_of_objects: float) -> Targets:
-    sampled = sample(labels, draw_lots(candidates, truth["seed"]), _SAMPLED, share_of_objects)
-    boxes, labels = sampled.of(candidates), sampled.of(labels, IGNORED)
-    nearest = ops.argmax(_only_objects(box_ops.iou(truth["boxes"], boxes), truth), axis=1)
-    labels = ops.where(labels > BACKGROUND, gather(truth["labels"], nearest), labels)
-    return Targets(sampled, labels, box_ops.encode(gather(truth["boxes"], nearest), boxes))
-
-
-def match(candidates: Tensor, truth: Truth, low: float, high: float, keep_best: bool = False) -> Tensor:
-    """For each candidate: 1 if it overlaps an object by `high` or more, BACKGROUND below `low`, and else IGNORED.
-
-    Padding is IGNORED, and so is all that is near a true box with that label. With `keep_best`, an object's best
-    candidates are its own however little they overlap.
+    Padding is IGNORED, and so is what would be background but for a true box with that label.
     """
-    overlaps = box_ops.iou(truth["boxes"], candidates)
-    with_objects = _only_objects(overlaps, truth)
-    is_object = ops.max(with_objects, axis=1) >= high
-    if keep_best:
-        highest = ops.max(with_objects, axis=2, keepdims=True)
-        # Anchors of one shape often tie, and rounding must not decide among them.
-        is_object |= ops.any(with_objects >= ops.maximum(highest * (1 - 1e-5), 1e-9), axis=1)
-    is_background = (ops.max(overlaps, axis=1) < low) & ~box_ops.is_padding(candidates)
-    return ops.where(is_object, 1, ops.where(is_background, BACKGROUND, IGNORED))
-
-
-def _only_objects(overlaps: Tensor, truth: Truth) -> Tensor:
-    return overlaps * ops.cast(truth["labels"] > BACKGROUND, "float32")[..., None]
+    overlaps = box_ops.iou(truth["boxes"], rois)
+    with_objects = overlaps * ops.cast(truth["labels"] > BACKGROUND, "float32")[..., None]
+    nearest = ops.argmax(with_objects, axis=1)
+    is_background = (ops.max(overlaps, axis=1) < least_iou) & ~box_ops.is_padding(rois)
+    labels = ops.where(is_background, BACKGROUND, IGNORED)
+    labels = ops.where(ops.max(with_objects, axis=1) >= least_iou, gather(truth["labels"], nearest), labels)
+    return Targets(labels, gather(truth["boxes"], nearest))
 
 
 def draw_lots(candidates: Tensor, seeds: Tensor) -> Tensor:
@@ -98,21 +76,21 @@ def sample(labels: Tensor, lots: Tensor, count: int, share_of_objects: float) ->
     return best(ops.where(object_lots >= lowest_drawn, 1 + lots, background_lots), count)
 
 
-def _mean_over_sampled(losses: Tensor, counted: Tensor, labels: Tensor) -> Tensor:
+def _mean_over(losses: Tensor, is_counted: Tensor) -> Tensor:
     """Each image weighs the same, so that a batch gives one loss however it is shared among devices."""
-    sampled = ops.sum(ops.cast(labels != IGNORED, "float32"), axis=1)
-    return ops.mean(ops.sum(ops.where(counted, losses, 0.0), axis=1) / ops.maximum(sampled, 1.0))
-
-
-def objectness_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    losses = ops.softplus(ops.where(labels > BACKGROUND, -logits, logits))
-    return _mean_over_sampled(losses, labels != IGNORED, labels)
+    count = ops.sum(ops.cast(is_counted, "float32"), axis=1)
+    return ops.mean(ops.sum(ops.where(is_counted, losses, 0.0), axis=1) / ops.maximum(count, 1.0))
 
 
 def class_loss(logits: Tensor, labels: Tensor) -> Tensor:
     losses = ops.sparse_categorical_crossentropy(ops.maximum(labels, 0), logits, from_logits=True)
-    return _mean_over_sampled(losses, labels != IGNORED, labels)
+    return _mean_over(losses, labels != IGNORED)
 
 
-def box_loss(deltas: Tensor, wanted: Tensor, labels: Tensor) -> Tensor:
-    return _mean_over_sampled(ops.sum(ops.abs(deltas - wanted), axis=-1), labels > BACKGROUND, labels)
+def box_loss(deltas: Tensor, rois: Tensor, wanted: Targets) -> Tensor:
+    """How far the objects' deltas are off, and how badly the boxes that they give overlap the true ones."""
+    is_object = wanted.labels > BACKGROUND
+    errors = ops.sum(ops.abs(deltas - box_ops.encode(wanted.boxes, rois)) * DELTA_SCALE, axis=-1)
+    misfits = 1 - box_ops.paired_giou(box_ops.decode(deltas, rois), wanted.boxes)
+    on_deltas = _mean_over(ops.where(is_object, errors, 0.0), wanted.labels != IGNORED)
+    return _DELTA_WEIGHT * on_deltas + _GIOU_WEIGHT * _mean_over(misfits, is_object)

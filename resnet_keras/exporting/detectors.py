@@ -23,14 +23,15 @@ _MOST_PIXELS_OFF, _MOST_SCORE_OFF = 0.5, 5e-3
 def plan_for_detector(detector: FasterRCNN) -> Plan:
     import tensorflow as tf
 
-    pyramid, box_head = FrozenModel(detector.pyramid), FrozenModel(detector.box_head)
+    pyramid = FrozenModel(detector.pyramid)
+    values_of_heads = [value for head in detector.box_heads for value in FrozenModel(head).values]
 
     def find(image: Tensor) -> dict[str, Tensor]:
         _, height, width, _ = ops.shape(image)
         original = ops.stack([width, height])
         size = canvas.resized_in_graph(original, detector.size)
         batch, sizes = _on_canvas(resized(image[0], size), size), ops.cast(size, "float32")[None]
-        with keras.StatelessScope(pyramid.values + box_head.values):
+        with keras.StatelessScope(pyramid.values + values_of_heads):
             found = detector.find(pyramid.model, batch, sizes, portable=True)
         to_original = ops.tile(ops.cast(original, "float32") / sizes[0], [2])
         return {"boxes": found.boxes * to_original, "scores": found.scores, "labels": found.labels}

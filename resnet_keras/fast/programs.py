@@ -62,8 +62,8 @@ class Program:
                     if key not in self._compiled:
                         outputs = self._run(*sent)
                         self._compiled.add(key)
-                        return [np.array(output) for output in outputs]
-            return [np.array(output) for output in self._run(*sent)]
+                        return [np.asarray(output).copy() for output in outputs]
+            return [np.asarray(output).copy() for output in self._run(*sent)]
 
 
 def is_refusal_by_xla(error: Exception) -> bool:

@@ -12,11 +12,36 @@ from resnet_keras.utils import hardware
 from resnet_keras.utils.read_ahead import ahead_of_time
 
 Draw = tuple[int, int]  # an example's index, and a seed for its augmentation
-_WHOLE = slice(None)
+WHOLE = slice(None)
 
 
-class Batches:
-    """The endless batches of a run.
+class Steps:
+    """A batch for each step, without end.
+
+    Args:
+        size: the examples in a batch, over all devices.
+        per_epoch: the steps that make an epoch.
+    """
+
+    def __init__(self, size: int, per_epoch: int) -> None:
+        self.size, self.per_epoch = size, per_epoch
+
+    def at(self, step: int, part: slice = WHOLE) -> Any:
+        """The batch of one step, or a part of it."""
+        raise NotImplementedError
+
+    def on_device(self, steps: range, part: slice = WHOLE) -> Generator[Any, None, None]:
+        """The batches of these steps as tensors. Other threads make and copy them while the network runs."""
+
+        def send(step: int) -> Any:
+            return keras.tree.map_structure(keras.ops.convert_to_tensor, self.at(step, part))
+
+        threads = min(hardware.cores(), 16)
+        return ahead_of_time(send, steps, threads + 1, threads)
+
+
+class Batches(Steps):
+    """A run's examples, shuffled anew for each epoch.
 
     Args:
         count: the number of examples.
@@ -36,7 +61,8 @@ class Batches:
     ) -> None:
         if size < 1:
             raise ValueError(f"the batch size must be 1 or more, not {size}")
-        self.size, self.load, self.per_epoch = size, load, -(-count // size)
+        super().__init__(size, -(-count // size))
+        self.load = load
         self._seed, self._groups = seed, np.zeros(count) if groups is None else np.array(groups)
         self._epoch = lru_cache(maxsize=4)(self._plan_epoch)
 
@@ -48,20 +74,10 @@ class Batches:
         # Each batch goes where its first example was, which mixes the groups again.
         return shuffled[places[np.argsort(places[:, 0])]]
 
-    def at(self, step: int, part: slice = _WHOLE) -> Any:
-        """The batch of one step, or a part of it."""
+    def at(self, step: int, part: slice = WHOLE) -> Any:
         epoch, number = divmod(step, self.per_epoch)
         seeds = np.random.default_rng([self._seed, epoch, number]).integers(2**31, size=self.size)
         return self.load(list(zip(self._epoch(epoch)[number].tolist(), seeds.tolist(), strict=True)), part)
-
-    def on_device(self, steps: range, part: slice = _WHOLE) -> Generator[Any, None, None]:
-        """The batches of these steps as tensors. Other threads make and copy them while the network runs."""
-
-        def send(step: int) -> Any:
-            return keras.tree.map_structure(keras.ops.convert_to_tensor, self.at(step, part))
-
-        threads = min(hardware.cores(), 16)
-        return ahead_of_time(send, steps, threads + 1, threads)
 
     def for_keras(self) -> Any:
         """One epoch, shuffled anew each time it is read: for a plain `fit`."""

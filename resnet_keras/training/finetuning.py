@@ -23,10 +23,11 @@ from resnet_keras.network.base import Tensor
 from resnet_keras.network.facts import Facts
 from resnet_keras.training.batches import Batches, Draw
 from resnet_keras.training.decoded import DecodedImages
-from resnet_keras.training.driver import adam, fit, warm_cosine
+from resnet_keras.training.driver import fit
 from resnet_keras.training.folders import ClassFolders, Examples, read_class_folders
 from resnet_keras.training.inputs import digest, read_inputs
 from resnet_keras.training.run import Run
+from resnet_keras.training.schedule import Schedule
 from resnet_keras.training.steps import Figures, Task
 from resnet_keras.training.strategy import Devices, Strategy, training_precision
 from resnet_keras.utils.bit_depth import Range
@@ -134,9 +135,9 @@ def finetune(
             with devices.scope():
                 # Checkpoints hold the weights in the rewritten model's order.
                 fast = rewrite(model, precision)
-                optimizer = adam(warm_cosine(learning_rate, epochs * batches.per_epoch), precision)
+                task = Task(fast, partial(_classification_figures, fast), xla, precision)
             validate = _validator(fast, data.validation, pixels, batch_size // devices.count, xla)
-            fit(run, "stages", _classification(fast, optimizer, xla), batches, epochs, validate)
+            fit(run, "stages", task, batches, Schedule(learning_rate, epochs * batches.per_epoch), validate)
         run.finish(model)
     return model
 
@@ -151,15 +152,12 @@ def _set_pixels(model: keras.Model, size: int | None, typical_side: float, value
     return pixels
 
 
-def _classification(model: keras.Model, optimizer: keras.optimizers.Optimizer, xla: bool) -> Task:
-    def figures(inputs: Tensor, labels: Tensor) -> Figures:
-        scores = model(ops.cast(inputs, "float32"), training=True)
-        return {
-            "loss": ops.mean(keras.losses.sparse_categorical_crossentropy(labels, scores)),
-            "accuracy": ops.mean(keras.metrics.sparse_categorical_accuracy(labels, scores)),
-        }
-
-    return Task(model, optimizer, figures, xla)
+def _classification_figures(model: keras.Model, inputs: Tensor, labels: Tensor) -> Figures:
+    scores = model(ops.cast(inputs, "float32"), training=True)
+    return {
+        "loss": ops.mean(keras.losses.sparse_categorical_crossentropy(labels, scores)),
+        "accuracy": ops.mean(keras.metrics.sparse_categorical_accuracy(labels, scores)),
+    }
 
 
 def _train_head(run: Run, model: keras.Model, data: ClassFolders, precision: str, seed: int, xla: bool) -> None:
@@ -187,8 +185,8 @@ def _train_head(run: Run, model: keras.Model, data: ClassFolders, precision: str
     with run.devices.scope():
         dense = keras.layers.Dense(len(data.classes), "softmax", kernel_initializer="zeros")
         head = keras.Sequential([keras.Input(features.shape[1:]), dense])
-        optimizer = keras.optimizers.Adam(warm_cosine(1e-3, epochs * batches.per_epoch), weight_decay=0.1)
-    fit(run, "head", _classification(head, optimizer, xla), batches, epochs)
+        task = Task(head, partial(_classification_figures, head), xla, weight_decay=0.1)
+    fit(run, "head", task, batches, Schedule(1e-3, epochs * batches.per_epoch))
 
     kernel, bias = dense.get_weights()
     # The model's own top reads the features as they are, so the standardising is folded into its weights.

@@ -18,7 +18,25 @@ from resnet_keras.utils.files import SCRATCH_PREFIX, PathLike, as_path, atomic
 from resnet_keras.weights.formats.contents import reading
 
 FORMAT_VERSION = 2
-_PHASES = ("features", "head", "stages", "detector")
+_PHASES = ("features", "head", "stages", "detector", "best")
+_RECORD = "run.json"
+
+
+def read_record(folder: PathLike) -> tuple[int, dict[str, Any]] | None:
+    """The format and the settings of the run in a folder, if it holds one."""
+    path = as_path(folder) / _RECORD
+    if not path.exists():
+        return None
+    try:
+        settings = dict(json.loads(path.read_bytes()))
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{path} is damaged, so nothing tells which run its folder holds: choose a new folder"
+        ) from error
+    version = settings.pop("format", 1)
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise ValueError(f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}")
+    return version, settings
 
 
 class Run:
@@ -43,7 +61,7 @@ class Run:
         format_1: dict[str, Any] | None = None,
     ) -> None:
         self.folder, self.devices, self.chief = as_path(folder), devices, devices.is_chief
-        self.result, self._record = self.folder / result, self.folder / "run.json"
+        self.result, self._record = self.folder / result, self.folder / _RECORD
         self._settings, self._format_1 = json.loads(json.dumps([settings, format_1 or {}], default=str))
         self._lock = filelock.FileLock(self.folder / ".resnet-keras.lock")
 
@@ -59,6 +77,7 @@ class Run:
             if self.chief:
                 for leftover in self.folder.glob(f"{SCRATCH_PREFIX}*"):  # from a kill during a write
                     shutil.rmtree(leftover)
+            if self.chief and not self._record.exists():
                 with atomic(self._record) as scratch:
                     scratch.write_text(json.dumps({"format": FORMAT_VERSION} | self._settings, indent=1))
         except BaseException:
@@ -75,19 +94,11 @@ class Run:
         self._lock.release()
 
     def _refuse_another_run(self) -> None:
-        if not self._record.exists():
+        if (recorded := read_record(self.folder)) is None:
             if self.result.exists() or self._checkpoints():
                 raise FileExistsError(f"{self.folder} holds another run's files: choose a new folder")
             return
-        try:
-            before = dict(json.loads(self._record.read_bytes()))
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"{self._record} is damaged, so nothing tells which run its folder holds: choose a new folder"
-            ) from error
-        version, now = before.pop("format", 1), self._settings
-        if version not in range(1, FORMAT_VERSION + 1):
-            raise ValueError(f"{self._record} has format {version}, and this release reads up to {FORMAT_VERSION}")
+        (version, before), now = recorded, self._settings
         if version == 1:  # That format has no `mirror`, so such a run goes on with either value.
             now = now | self._format_1 | {"mirror": None}
         if changed := [key for key in before | now if before.get(key) != now.get(key)]:

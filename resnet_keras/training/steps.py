@@ -1,33 +1,43 @@
 """One step of training as one program: the losses, their gradients and the optimiser, on either backend."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import keras
+import numpy as np
 
 from resnet_keras.network.base import Tensor
 from resnet_keras.training.batches import spec_of_any_batch
+from resnet_keras.training.optimizer import GivenRate, adam
 from resnet_keras.training.strategy import Devices, share_overflow
 
 Figures = dict[str, Tensor]  # scalars, each the mean over a batch
 
 
-@dataclass(frozen=True)
 class Task:
-    """What is to be trained.
+    """What is to be trained, and its optimiser. It must be made in the scope of the devices.
 
-    Attributes:
+    Args:
         model: holds the weights.
-        optimizer: changes those that are trainable.
         figures: from a batch's inputs and targets to "loss", and anything else that is worth showing.
         xla: whether XLA compiles the step.
+        precision: the one that `figures` computes in.
+        share_of: gives a trainable weight's share of the learning rate. With 0, it is left alone.
+        **options: for `keras.optimizers.Adam`.
     """
 
-    model: keras.Model
-    optimizer: keras.optimizers.Optimizer
-    figures: Callable[[Any, Any], Figures]
-    xla: bool
+    def __init__(
+        self,
+        model: keras.Model,
+        figures: Callable[[Any, Any], Figures],
+        xla: bool,
+        precision: str = "float32",
+        share_of: Callable[[keras.Variable], float] = lambda _: 1.0,
+        **options: Any,
+    ) -> None:
+        self.model, self.figures, self.xla, self.rate = model, figures, xla, GivenRate()
+        self.learning = [weight for weight in model.trainable_weights if share_of(weight)]
+        self.optimizer = adam(self.rate, self.learning, list(map(share_of, self.learning)), precision, **options)
 
     @property
     def state(self) -> list[keras.Variable]:
@@ -36,24 +46,24 @@ class Task:
 
 
 class TensorFlowStep:
-    """Called on a batch, it trains on it and gives its figures."""
+    """Called on a batch and a learning rate, it trains on the batch and gives its figures."""
 
     def __init__(self, task: Task, devices: Devices) -> None:
         self._task, self._devices = task, devices
-        self._program: Callable[[Any], Figures] | None = None
+        self._program: Callable[[Any, Tensor], Figures] | None = None
 
-    def __call__(self, batch: Any) -> Figures:
+    def __call__(self, batch: Any, rate: float) -> Figures:
         self._program = self._program or self._compile(batch)
-        return self._program(batch)
+        return self._program(batch, np.float32(rate))
 
     def store(self) -> None:
         """TensorFlow's steps change the variables themselves, so there is nothing to do."""
 
-    def _compile(self, example: Any) -> Callable[[Any], Figures]:
+    def _compile(self, example: Any) -> Callable[[Any, Tensor], Figures]:
         import tensorflow as tf
 
         task, count = self._task, self._devices.count
-        weights, optimizer = task.model.trainable_weights, task.optimizer
+        weights, optimizer = task.learning, task.optimizer
 
         def differentiate(batch: Any) -> tuple[Figures, list[Tensor]]:
             with tf.GradientTape() as tape:
@@ -72,19 +82,25 @@ class TensorFlowStep:
             optimizer.apply(gradients, weights)
             return figures
 
-        signature = [tf.nest.map_structure(spec_of_any_batch, example)]
-        return tf.function(self._devices.spread(step), signature, jit_compile=task.xla and count == 1, autograph=False)
+        on_all_devices = self._devices.spread(step)
+
+        def step_at_rate(batch: Any, rate: Tensor) -> Figures:
+            task.rate.value = rate
+            return on_all_devices(batch)
+
+        signature = [tf.nest.map_structure(spec_of_any_batch, example), tf.TensorSpec((), tf.float32)]
+        return tf.function(step_at_rate, signature, jit_compile=task.xla and count == 1, autograph=False)
 
 
 class JaxStep:
-    """Called on a batch, it trains on it and gives its figures. The variables are of no use until `store`."""
+    """The same on JAX. The variables are of no use until `store`."""
 
     def __init__(self, task: Task) -> None:
         import jax
 
         self._variables = variables = task.state
         self._values = [variable.value for variable in variables]
-        weights, optimizer = task.model.trainable_weights, task.optimizer
+        weights, optimizer = task.learning, task.optimizer
 
         def values_in(scope: keras.StatelessScope, wanted: list[keras.Variable]) -> list[Tensor]:
             return [scope.get_current_value(variable) for variable in wanted]
@@ -95,7 +111,8 @@ class JaxStep:
                 figures = task.figures(*batch)  # It may move the statistics of batch normalisation.
                 return optimizer.scale_loss(figures["loss"]), (figures, values_in(scope, variables))
 
-        def step(values: list[Tensor], batch: Any) -> tuple[list[Tensor], Figures]:
+        def step(values: list[Tensor], batch: Any, rate: Tensor) -> tuple[list[Tensor], Figures]:
+            task.rate.value = rate
             before = keras.StatelessScope(list(zip(variables, values, strict=True)))
             gradients, (figures, values) = jax.grad(loss_of, has_aux=True)(values_in(before, weights), values, batch)
             after = keras.StatelessScope(list(zip(variables, values, strict=True)))
@@ -108,8 +125,8 @@ class JaxStep:
 
         self._program = jax.jit(step, donate_argnums=0)  # The new values take the memory of the old.
 
-    def __call__(self, batch: Any) -> Figures:
-        self._values, figures = self._program(self._values, batch)
+    def __call__(self, batch: Any, rate: float) -> Figures:
+        self._values, figures = self._program(self._values, batch, np.float32(rate))
         return figures
 
     def store(self) -> None:

@@ -76,6 +76,16 @@ def set_value(variable: keras.Variable, value: np.ndarray) -> None:
         variable.assign(value)
 
 
+def place_in_optimizer(optimizer: keras.optimizers.Optimizer, variable: Any) -> int:
+    """Which of the weights that an optimiser was built for this is. On several devices, it is one copy of a weight."""
+    return optimizer._get_variable_index(variable)
+
+
+def adam_moments(optimizer: keras.optimizers.Adam, place: int) -> tuple[keras.Variable, keras.Variable]:
+    """The running means of a weight's gradient and of its square."""
+    return optimizer._momentums[place], optimizer._velocities[place]
+
+
 def is_choosing_whether_to_compile() -> bool:
     """Whether the caller runs as part of Keras's decision on `jit_compile="auto"`."""
     return any(frame.f_code.co_name == "_resolve_auto_jit_compile" for frame, _ in traceback.walk_stack(None))

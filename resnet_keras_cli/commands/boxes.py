@@ -8,7 +8,7 @@ from typing import Any
 import resnet_keras as rk
 from resnet_keras import detection
 from resnet_keras.utils import hardware
-from resnet_keras.utils.errors import NoSuchSplitError, optional_import
+from resnet_keras.utils.errors import NoSuchSplitError
 from resnet_keras.utils.files import as_path, is_same
 from resnet_keras.utils.images import Source
 from resnet_keras.utils.splits import split_kind
@@ -32,17 +32,18 @@ def train(
     split: str | None = None,
     val_split: str | None = None,
     val_data: str | None = None,
+    validation: detection.Annotations | float | None = None,
     **options: Any,
 ) -> None:
-    training, validation = detection.read_annotations(data, split), None
+    training = detection.read_annotations(data, split)
     if val_split or val_data:
+        if validation is not None:
+            raise ValueError(
+                "--validation holds out a share of the training images: leave it out, or name no other data"
+            )
         validation = detection.read_annotations(val_data or data, val_split)
-    elif split_kind(training.split or "") == "train":
-        try:
-            optional_import("pycocotools", "detection")
-            validation = _first_split(data, ("val",))
-        except ImportError as error:
-            say(f"Not validating: {error}")
+    elif validation is None and split_kind(training.split or "") == "train":
+        validation = _first_split(data, ("val",))
     detection.train(training, out, validation, **options)
 
 

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from resnet_keras import detection
-from resnet_keras.detection import canvas, feeding
+from resnet_keras.detection import canvas
+from resnet_keras.detection.training import feeding
+from resnet_keras.detection.training.augmenting import Variety
 from resnet_keras.fast.rewrite import rewrite
 from resnet_keras.network.variants import VARIANTS
 from resnet_keras.training import decoded
@@ -25,7 +27,7 @@ def mixed_sizes(tmp_path_factory):
 
 
 def batches_of(data):
-    return feeding.training_batches(data, data.classes, 160, 4, seed=0, mirror=True, value_range=None)
+    return feeding.training_batches(data, data.classes, 160, 4, 0, Variety(mirror=True), value_range=None)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

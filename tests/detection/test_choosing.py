@@ -1,5 +1,7 @@
 """Suppression, compiled and not, against TensorFlow's own."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -26,6 +28,16 @@ def test_suppression_equals_tensorflows(xla, seed, spread, share_allowed):
 
     expected = [tf.image.non_max_suppression(*image, 60, 0.5, 0.05) for image in zip(boxes, scores, strict=True)]
     assert chosen(SUPPRESS[xla](boxes, is_allowed, 60, 0.5)) == [indices.numpy().tolist() for indices in expected]
+
+
+@given(st.integers(0, 9999), st.sampled_from([30, 300]))
+def test_suppression_in_tiles_equals_tensorflows(seed, spread):
+    random = np.random.default_rng(seed)
+    corners = random.uniform(0, spread, (2, 150, 2))
+    boxes = np.dstack([corners, corners + random.uniform(10, 50, corners.shape)]).astype("float32")
+    is_allowed = random.random((2, 150)) < 0.8
+    with mock.patch.object(choosing, "TILE", 32):
+        assert chosen(SUPPRESS[True](boxes, is_allowed, 70, 0.5)) == chosen(SUPPRESS[False](boxes, is_allowed, 70, 0.5))
 
 
 def test_a_chain_in_which_each_box_overlaps_only_the_next_is_followed_to_its_end():

@@ -1,4 +1,6 @@
 import json
+from functools import partial
+from unittest import mock
 
 import keras
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 from PIL import Image
 
 from resnet_keras import detection, export
+from resnet_keras.detection.training import recipe
 from resnet_keras.exporting import detectors
 from resnet_keras_cli import run
 from tests.detection import shapes
@@ -25,7 +28,10 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def trained(folder):
     data = detection.read_annotations(folder)
-    return detection.train(data, folder / "run", **TINY, epochs=60, learning_rate=1e-3, precision="float32")
+    with mock.patch.object(recipe, "FasterRCNN", partial(detection.FasterRCNN, channels=32)):
+        return detection.train(
+            data, folder / "run", **TINY, epochs=60, batch_size=2, learning_rate=1e-3, precision="float32"
+        )
 
 
 def test_overfits_and_finds_the_objects_again_after_reloading(trained, folder):
@@ -69,6 +75,8 @@ def test_the_commands(trained, folder, tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["classes"]["red"]["AP50"] > 0.9
     assert run(["train", str(folder), "--out", model]) == 1
     assert "holds another run" in capsys.readouterr().err
+    assert run(["train", str(folder), "--out", model, "--validation", "0.2", "--val-data", str(folder)]) == 1
+    assert "--validation holds out" in capsys.readouterr().err
     assert run(["detect", image, image]) == 1
     assert "not a whole .keras file" in capsys.readouterr().err
 
@@ -86,7 +94,7 @@ def test_an_export_gives_the_boxes_of_detect_at_any_size(name, trained, folder, 
         labels = [metadata["classes"][label] for label in outputs["labels"][kept]]
         assert_same_objects(outputs["boxes"][kept], outputs["scores"][kept], labels, trained.detect(image, 0.1)[0])
 
-    strip = pixels(10, 300, 1)
+    strip = pixels(3, 300, 1)
     (expected,), outputs = trained.detect(strip, min_score=0), find(strip)
     assert len(expected) == (outputs["labels"] >= 0).sum() == (outputs["scores"] > 0).sum() < 100
 

@@ -1,8 +1,7 @@
-"""Boxes, anchors, matching, losses and scores, against cases worked out by hand."""
+"""Boxes, anchors, matching and losses, against cases worked out by hand."""
 
 import math
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,8 +9,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from resnet_keras.detection import AnnotatedImage, Annotations, Detection, aligning, anchors, boxes, proposals, targets
-from resnet_keras.detection.evaluation import score
+from resnet_keras.detection import aligning, anchor_loss, anchors, boxes, proposals, targets
 from resnet_keras.network.roi import RoiPoolingConv
 from tests.helpers import assert_close
 
@@ -30,6 +28,11 @@ def test_iou():
     assert_close(boxes.iou(others[::3], others), np.array([[1, 1 / 3, 0, 0], [0, 0, 0, 0]]))
 
 
+def test_giou():
+    others = floats([[0, 0, 10, 10], [5, 5, 15, 15], [20, 0, 30, 10]])
+    assert_close(boxes.paired_giou(others[:1], others), np.array([1, 25 / 175 - 50 / 225, -1 / 3]))
+
+
 def test_coding():
     deltas = boxes.encode(floats([[5, 0, 25, 10]]), floats([[0, 0, 10, 20]]))
     assert_close(deltas, np.array([[1, -0.25, math.log(2), math.log(0.5)]]))
@@ -44,14 +47,44 @@ def test_decoding_undoes_encoding(seed):
 def test_matching():
     true_boxes = floats([[[0, 0, 10, 10], [50, 50, 70, 70], [100, 0, 110, 10], [0, 0, 0, 0]]])
     truth = {"boxes": true_boxes, "labels": tf.constant([[2, 1, -1, 0]]), "seed": tf.constant([0])}
-    candidates = floats([[[0, 0, 10, 8], [0, 0, 10, 4], [0, 0, 10, 2], [50, 50, 55, 55], [100, 0, 110, 10], [0] * 4]])
-    assert targets.match(candidates, truth, 0.3, 0.7).numpy().tolist() == [[1, -1, 0, 0, -1, -1]]
-    assert targets.match(candidates, truth, 0.3, 0.7, keep_best=True).numpy().tolist() == [[1, -1, 0, 1, -1, -1]]
+    rois = floats([[[0, 0, 10, 8], [0, 0, 10, 4], [50, 50, 70, 62], [100, 0, 110, 10], [0] * 4]])
+    assert targets.match(rois, truth, 0.65).labels.numpy().tolist() == [[2, 0, 0, -1, -1]]
+    labels, nearest = targets.match(rois, truth, 0.5)
+    assert labels.numpy().tolist() == [[2, 0, 1, -1, -1]]
+    assert_close(nearest[labels > 0], true_boxes[0, :2])
+    drawn = targets.draw_rois(rois, truth)
+    assert sorted(drawn[~boxes.is_padding(drawn)].numpy().tolist()) == sorted(rois[0, :3].numpy().tolist())
 
-    sampled, labels, deltas = targets.for_rois(candidates, truth)
-    counted = labels != targets.IGNORED
-    assert dict(zip(sampled.indices[counted].numpy(), labels[counted].numpy(), strict=True)) == {0: 2, 1: 0, 2: 0, 3: 0}
-    assert_close(deltas[labels == 2], np.array([[0, 1 / 8, 0, math.log(10 / 8)]]))
+
+def anchors_around(shapes, true_boxes, side):
+    sides = {level: (side >> level,) * 2 for level in anchors.LEVELS}
+    extents = tf.constant([[side, side]] * len(true_boxes))
+    grids = [anchors.grid(own, level, *sides[level], extents) for level, own in anchors.by_level(shapes).items()]
+    return tf.concat(grids, axis=1), anchors.around(true_boxes, shapes, sides)
+
+
+@given(st.integers(0, 999))
+def test_the_anchors_around_a_box_include_its_best_of_all(seed):
+    true_boxes = tf.stack([random_boxes(seed), random_boxes(seed + 1) - 5])
+    grid, nearby = anchors_around([(20, 30), (30, 20), (70, 70), (200, 120)], true_boxes, 224)
+    overlaps = boxes.paired_iou(nearby.of(grid), true_boxes[:, :, None])
+    assert_close(tf.reduce_max(overlaps, axis=2), tf.reduce_max(boxes.iou(true_boxes, grid), axis=2))
+
+
+def test_the_proposal_heads_losses():
+    # The grid has 8x8 anchors of 8x8 pixels. The first object fits one exactly, and the second, which loses that one,
+    # has no other. The third box is ignored, and the image ends after six rows.
+    true_boxes = floats([[[0, 0, 8, 8], [0, 0, 8, 6], [32, 32, 40, 40], [0, 0, 0, 0]]])
+    truth = {"boxes": true_boxes, "labels": tf.constant([[1, 1, -1, 0]]), "size": floats([[64, 48]])}
+    grid, nearby = anchors_around([(8, 8)], true_boxes, 64)
+    own, is_background = anchor_loss.assign(grid, nearby, truth)
+    assert own.numpy().sum(axis=2).tolist() == [[1, 0, 0, 0]]
+    assert np.flatnonzero(~is_background[0]).tolist() == [0, 36, *range(48, 64)]
+
+    # Each anchor says 0.5, and moves right by half of its side, which leaves an IoU of a third.
+    on_scores, on_boxes = anchor_loss.anchor_losses(grid, floats([[[0, 0.5, 0, 0, 0]] * 64]), nearby, truth)
+    assert float(on_scores) == pytest.approx(math.log(2) * ((1 / 2 - 1 / 3) ** 2 + 46 * (1 / 2) ** 2 / 4))
+    assert float(on_boxes) == pytest.approx(2 * (1 - 1 / 3))
 
 
 @given(st.integers(0, 12), st.integers(0, 12), st.integers(0, 99))
@@ -73,16 +106,27 @@ def test_lots_are_even_and_change_with_the_seed():
 
 def test_losses():
     labels = tf.constant([[1, 0, -1]])
-    assert float(targets.objectness_loss(floats([[0, math.log(3), 99]]), labels)) == pytest.approx(math.log(8) / 2)
     logits = floats([[[0, math.log(3)], [0, 0], [99, 0]]])
     assert float(targets.class_loss(logits, labels)) == pytest.approx(math.log(8 / 3) / 2)
-    assert float(targets.box_loss(tf.ones((1, 3, 4)), floats([[[1, 0, 3, 1]] * 3]), labels)) == pytest.approx(3 / 2)
+    # The object's box is off by half of its width: 5 in the head's units among two RoIs, and an IoU of a third.
+    rois, wanted = floats([[[0, 0, 10, 10]] * 3]), targets.Targets(labels, floats([[[5, 0, 15, 10]] * 3]))
+    assert float(targets.box_loss(tf.zeros((1, 3, 4)), rois, wanted)) == pytest.approx(0.25 * 5 / 2 + 2 / 3)
 
 
 def test_suppression_stays_within_a_class():
-    found = proposals.select(floats([[[0, 0, 10, 10], [0, 0, 10, 9]]]), floats([[[0.9, 0.1], [0.8, 0.7]]]))
+    found = proposals.select(
+        floats([[[0, 0, 10, 10], [0, 0, 10, 9]]]), floats([[[0.9, 0.1], [0.8, 0.7]]]), 100, merge=False
+    )
     assert found.labels[0].numpy().tolist() == [0, 1] + [-1] * 98
     assert_close(found.scores[0], np.array([0.9, 0.7] + [0] * 98))
+
+
+def test_a_box_is_merged_with_those_of_its_class_that_it_suppresses():
+    candidates = floats([[[0, 0, 10, 10], [0, 0, 10, 9], [0, 0, 10, 8], [0, 0, 10, 4]]])
+    found = proposals.select(candidates, floats([[[0.8, 0], [0.5, 0], [0, 0.7], [0.3, 0]]]), 3, merge=True)
+    # A box weighs its score, times how far its IoU is above a half.
+    merged = (0.8 * 0.5 * 10 + 0.5 * 0.4 * 9) / (0.8 * 0.5 + 0.5 * 0.4)
+    assert_close(found.boxes[0], np.array([[0, 0, 10, merged], [0, 0, 10, 8], [0, 0, 10, 4]]))
 
 
 @given(st.integers(0, 999))
@@ -111,16 +155,3 @@ def test_the_pyramids_align_equals_the_layer_and_its_gradient(align):
             losses = [tf.nn.l2_loss(crops) for crops in (ours, theirs)]
         assert_close(ours, theirs)
         assert_close(*(tape.gradient(loss, maps[level]) for loss in losses))
-
-
-def test_difficult_objects_count_neither_for_nor_against():
-    truth = np.array([[0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10]], "float32")
-    difficult = np.array([False, False, True])
-    data = Annotations([AnnotatedImage(Path("a"), (99, 99), truth, ["a"] * 3, difficult, np.zeros(3, bool))])
-    hit, on_difficult, miss, second_hit = (
-        Detection("a", s, box) for s, box in ((0.9, truth[0]), (0.8, truth[2]), (0.7, (60, 0, 70, 9)), (0.6, truth[1]))
-    )
-    assert score(data, [[hit, second_hit]], ["a", "unseen"]).ap50_by_class == {"a": pytest.approx(1)}
-    assert score(data, [[hit, on_difficult, second_hit]], ["a"]).ap50 == pytest.approx(1)
-    assert score(data, [[hit, miss, second_hit]], ["a"]).ap50 == pytest.approx((51 + 50 * 2 / 3) / 101)
-    assert score(data, [[]], ["a"]).ap50 == 0

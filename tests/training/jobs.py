@@ -1,5 +1,6 @@
 """Tiny runs of both kinds, for tests that need a process of their own."""
 
+from functools import partial
 from unittest import mock
 
 import keras
@@ -7,7 +8,8 @@ import numpy as np
 from PIL import Image
 
 import resnet_keras as rk
-from resnet_keras.detection import recipe
+from resnet_keras.detection import Scores
+from resnet_keras.detection.training import recipe, validating
 from tests.detection import shapes
 from tests.helpers import TINY_BASIC, tiny
 
@@ -31,25 +33,29 @@ def finetune(folder, out, **options):
     return rk.finetune(f"{folder}/classes", out, weights=f"{folder}/start.h5", **options)
 
 
-def detect(folder, out, **options):
+NARROW = partial(rk.detection.FasterRCNN, channels=16)
+
+
+def detect(folder, out, build=NARROW, **options):
+    """The pyramid is narrow, and the closing score on the training images is left out, since both take seconds."""
     options = {"epochs": 2, "batch_size": 2, "size": 96, "precision": "float32"} | options
-    return rk.detection.train(
-        rk.detection.read_annotations(f"{folder}/boxes"), out, weights=f"{folder}/start.h5", **options
-    )
+    data = rk.detection.read_annotations(f"{folder}/boxes")
+    evaluate = validating.evaluate if "validation" in options else lambda *_, **__: Scores({"": np.nan}, {"": np.nan})
+    with mock.patch.object(recipe, "FasterRCNN", build), mock.patch.object(validating, "evaluate", evaluate):
+        return rk.detection.train(data, out, weights=f"{folder}/start.h5", **options)
 
 
 def detect_from_one_start(folder, out, **options):
     """As `detect`, but NumPy draws the new layers' weights, since each backend's own generator gives others."""
 
     def build(**arguments):
-        model, random = rk.detection.FasterRCNN(**arguments), np.random.default_rng(0)
+        model, random = NARROW(**arguments), np.random.default_rng(0)
         for weight in model.weights:
-            if weight.path.startswith(("fpn", "rpn", "box")) and weight.name == "kernel":
+            if weight.path.startswith(("fpn", "rpn", "box", "second_box")) and weight.name == "kernel":
                 weight.assign(random.normal(0, 0.02, weight.shape))
         return model
 
-    with mock.patch.object(recipe, "FasterRCNN", build):
-        return detect(folder, out, **options)
+    return detect(folder, out, build, **options)
 
 
 def assert_same_training(path, expected):

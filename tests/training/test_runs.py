@@ -126,7 +126,7 @@ def test_images_are_mirrored_only_on_request(options, folder, monkeypatch):
             seen[phase] = {image[0, 0, 0] > image[0, 20, 0] for image in images}
 
     monkeypatch.setattr(finetuning, "fit", record_batches)
-    monkeypatch.setattr(rk.detection.recipe, "fit", record_batches)
+    monkeypatch.setattr(rk.detection.training.phases, "fit", record_batches)
     jobs.finetune(folder, folder / "a", **options)
     jobs.detect(folder, folder / "b", **options)
     is_mirrored = {False, True} if options else {False}

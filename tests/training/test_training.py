@@ -116,18 +116,15 @@ def test_two_devices_match_one(undisturbed, folder, tmp_path):
 def test_float16_skips_a_step_that_overflows_on_either_device():
     code = """
 import keras, numpy as np
-from resnet_keras.training.driver import adam
 from resnet_keras.training.steps import Task, TensorFlowStep
 from resnet_keras.training.strategy import Devices
 for xla in (False, True):
     with strategy.scope():
         model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")])
-        optimizer = adam(0.25, "float16")
-        optimizer.build(model.trainable_weights)
-    task = Task(model, optimizer, lambda x, _: {"loss": keras.ops.mean(model(x))}, xla)
+        task = Task(model, lambda x, _: {"loss": keras.ops.mean(model(x))}, xla, "float16")
     step = TensorFlowStep(task, Devices(strategy))
     for x in ([1, 1e38], [1e38, 1], [1, 1]):
-        step((tf.constant(x, tf.float32, (2, 1)), tf.zeros(2)))
+        step((tf.constant(x, tf.float32, (2, 1)), tf.zeros(2)), 0.25)
         copies = strategy.experimental_local_results(model.weights[0].value)
         print(*(f"{copy.numpy().item():.2f}" for copy in copies))"""
     assert finish(start_python(TWO_DEVICES + code)).splitlines() == ["1.00 1.00", "1.00 1.00", "0.75 0.75"] * 2

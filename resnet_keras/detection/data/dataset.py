@@ -28,6 +28,11 @@ class AnnotatedImage:
     difficult: np.ndarray
     crowd: np.ndarray
 
+    @property
+    def counted_labels(self) -> list[str]:
+        """The classes of the objects that are not difficult."""
+        return [label for label, is_difficult in zip(self.labels, self.difficult, strict=True) if not is_difficult]
+
 
 @dataclass(repr=False)
 class Annotations:

@@ -1,0 +1,1 @@
+"""Training the detector: its pictures, its schedule and its validation."""
