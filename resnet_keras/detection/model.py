@@ -262,7 +262,11 @@ class FasterRCNN(Detector):
             scores *= ops.sqrt(ops.sigmoid(objectness))[..., None]
         scores = ops.where(box_ops.is_padding(proposed)[..., None], NEVER, scores)
         checksum = sum(ops.sum(y, axis=tuple(range(1, len(y.shape)))) for y in raw_outputs)
-        return Found(*proposals.select(boxes, scores, most_objects, self.settings.merge_boxes), proposed, checksum)
+        objects = proposals.select(boxes, scores, most_objects, self.settings.merge_boxes)
+        if self.settings.weigh_scores:
+            # A product of two doubts is too low. Its root keeps the order, and makes 0.5 a good place to cut.
+            objects = objects._replace(scores=ops.sqrt(objects.scores))
+        return Found(*objects, proposed, checksum)
 
     def program(self, precision: str) -> Program:
         """The program that `detect` runs. It is kept for as long as it stays right.

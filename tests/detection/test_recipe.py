@@ -59,6 +59,15 @@ def test_the_room_for_objects_follows_the_data_and_is_saved(tmp_path):
         assert len(detection.load(tmp_path / "crowded.keras").detect(pixels(128, 200, 1))[0]) == 300
 
 
+def test_a_sure_class_on_a_loose_box_passes_the_usual_cut():
+    model = detection.FasterRCNN(["a"], TINY_BASIC, None, anchors=[(40, 40)], size=64, channels=8)
+    layers = [model.pyramid.get_layer("rpn3"), *(head.get_layer("box_class") for head in model.box_heads)]
+    # Each anchor expects an IoU of a quarter, and the two heads give the class 0.9 and 0.5.
+    for layer, bias in zip(layers, ([np.log(1 / 3), 0, 0, 0, 0], [0, np.log(9)], [0, 0]), strict=True):
+        layer.set_weights([np.zeros(layer.kernel.shape), np.array(bias)])
+    assert model.detect(pixels(64, 64, 1))[0].scores[0] == pytest.approx((0.7 * 0.25**0.5) ** 0.5)
+
+
 @given(st.lists(st.text("abcdefgh", max_size=3), max_size=120), st.integers(0, 9))
 def test_holding_out_loses_no_image_and_leaves_every_class_half_of_its_own(labels, seed):
     data = Annotations([annotated([(0, 0, 9, 9)] * len(own), own) for own in [*labels, *"a" * 30, "z"]])
