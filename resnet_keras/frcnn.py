@@ -53,7 +53,8 @@ class Network:
     Attributes:
         variant: which library's ResNet, such as "torchvision" for its better ImageNet weights.
         depth: 18, 34, 50, 101 or 152. At 18 and 34 the feature map has 256 channels, not 1024.
-        sampling: how RoIs are sampled: "tf1" or "tf2" as keras-frcnn did under that TensorFlow, or "align".
+        sampling: how RoIs are sampled: "tf1" or "tf2" as keras-frcnn did under that TensorFlow, or "align". With
+            "crop_and_resize", the network takes the RoIs and the pixels of bubbliiiing's project.
 
     Example:
         >>> nn = rk.frcnn.Network(variant="torchvision", depth=18)
@@ -77,13 +78,15 @@ class Network:
         """The shared feature map: the stem and stages 2 to 4.
 
         Args:
-            input_tensor: images as keras-frcnn feeds them, RGB minus (103.939, 116.779, 123.68). None: a new input.
+            input_tensor: images as keras-frcnn feeds them, RGB minus (103.939, 116.779, 123.68), or with
+                "crop_and_resize" BGR minus those. None: a new input.
             trainable: whether these stages learn.
         """
         x = keras.Input((None, None, 3)) if input_tensor is None else input_tensor
         pixels = _SCRIPT_PIXELS if self.variant == "keras-frcnn" else usual_pixels(self.variant)
-        if pixels != _SCRIPT_PIXELS:
-            x = Preprocessing(pixels, given=asdict(_SCRIPT_PIXELS))(x)
+        given = PIXELS["caffe"] if self.sampling == "crop_and_resize" else _SCRIPT_PIXELS
+        if pixels != given:
+            x = Preprocessing(pixels, given=asdict(given))(x)
         style, facts = Style(self.variant, "fixed", trainable), Facts(frcnn=True, pixels=pixels)
         x = blocks.stem_with_facts(x, style, DEPTHS[self.depth].width, facts)
         for number in (2, 3, 4):
@@ -120,11 +123,11 @@ class Network:
 
         Args:
             base_layers: the output of `nn_base`.
-            input_rois: (batch, RoIs, 4), as x, y, w, h in feature cells.
+            input_rois: (batch, RoIs, 4), as x, y, w, h in cells, or for "crop_and_resize" y1, x1, y2, x2 in 0..1.
             num_rois: not used: any number of RoIs can be given at run time.
             nb_classes: the number of classes, background included.
             trainable: whether stage 5 learns.
-            sampling: "tf1", "tf2" or "align". None: this network's.
+            sampling: "tf1", "tf2", "align" or "crop_and_resize". None: this network's.
         """
         # Where stage 5 starts with strided 1x1 convs, it reads only every other point of the 14x14.
         step = 2 if traits_of(self.variant).stride_on == "1x1" and DEPTHS[self.depth].bottleneck else 1

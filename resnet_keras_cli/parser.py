@@ -41,6 +41,15 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         meaning = "the values of black and white in images that are not 8-bit, such as 0 4095"
         sub.add_argument("--value-range", type=float, nargs=2, metavar=("BLACK", "WHITE"), help=meaning)
 
+    def old_settings(sub: argparse.ArgumentParser) -> None:
+        group = sub.add_argument_group("for a checkpoint of keras-frcnn or of bubbliiiing's project")
+        group.add_argument("--config", metavar="FILE", help="its config.pickle or list of classes (default: beside it)")
+        group.add_argument(
+            "--sampling", choices=("tf1", "tf2"), help="which TensorFlow trained it, if it does not tell"
+        )
+        sizes = "bubbliiiing's anchors_size (default: 128 256 512)"
+        group.add_argument("--anchor-sizes", type=float, nargs=3, metavar="PIXELS", help=sizes)
+
     def results(sub: argparse.ArgumentParser, *precisions: str) -> None:
         value_range(sub)
         sub.add_argument("--json", dest="as_json", action="store_true", help="print JSON Lines")
@@ -90,11 +99,14 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     sub.add_argument("weights", help="imagenet, a preset, or a weight file")
     sub.add_argument("target", help="ends in .h5 or .keras")
     network(sub, weights=False)
+    sub.add_argument("--backbone", action="store_true", help="of a detector, write the backbone alone")
+    old_settings(sub)
 
     sub = command("export", "write a model for another runtime, preprocessing included")
     sub.add_argument("source", nargs="?", help="the same as --weights; also a detector, or the folder of its run")
     sub.add_argument("target", help="a .tflite or .onnx file, or a folder for a SavedModel")
     network(sub)
+    old_settings(sub)
 
     sub = command("finetune", "train a classifier on a folder per class")
     sub.add_argument("folder")
@@ -116,19 +128,22 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     )
 
     in_a_batch = "how many images run together (default: 16 on a GPU, 2 on a CPU)"
+    detector = "a detector.keras, its folder, or an old checkpoint"
     sub = command("detect", "find objects in images")
-    sub.add_argument("model", help="a detector.keras, or its folder")
+    sub.add_argument("model", help=detector)
     sub.add_argument("images", nargs="+", help="files or folders")
-    sub.add_argument("--min-score", type=float, metavar="S", help="default: 0.5")
+    sub.add_argument("--min-score", type=float, metavar="S", help="default: 0.5, or 0.8 for keras-frcnn")
     sub.add_argument("--draw", metavar="DIR", help="write each image there, with its boxes")
     sub.add_argument("--batch-size", type=_positive, help=in_a_batch)
     results(sub)
+    old_settings(sub)
 
     sub = command("evaluate", "score a detector, class by class")
-    sub.add_argument("model", help="a detector.keras, or its folder")
+    sub.add_argument("model", help=detector)
     sub.add_argument("data", help=data)
     sub.add_argument("--split", metavar="NAME", help="default: test, else val")
     sub.add_argument("--batch-size", type=_positive, help=in_a_batch)
     results(sub)
+    old_settings(sub)
 
     return parser.parse_args(argv)

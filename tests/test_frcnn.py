@@ -12,6 +12,7 @@ from tests.helpers import (
     TINY,
     TINY_BASIC,
     assert_close,
+    needs_shared,
     pixels,
     randomise,
     reference_case,
@@ -41,6 +42,27 @@ def test_gives_the_originals_numbers_whole_and_split(sampling, suffix, by_keras,
     assert_close(head([expected["base_features"], expected["rois"]]), verdicts)
     pooled = frcnn.RoiPoolingConv(14, 8, sampling)([expected["base_features"], expected["rois"]])
     assert_close(pooled[..., ::64], expected[f"roi_pooled_every64{suffix}"])
+
+
+@needs_shared
+def test_gives_bubbliiiings_numbers_from_its_own_pixels_and_rois(tmp_path):
+    expected = np.load(reference_case("bubbliiiing-frcnn-tf2") / "expected.npz")
+    model = detector(frcnn.Network("mask-rcnn", sampling="crop_and_resize"), classes=21)
+    rk.load_weights(model, unpacked("bubbliiiing-frcnn-tf2", "voc_weights_resnet.h5", tmp_path))
+    scores, deltas, *verdicts = model([expected["input"], expected["rois"]])
+    assert_close(np.reshape(scores, (1, -1, 1)), expected["rpn_class"])
+    assert_close(np.reshape(deltas, (1, -1, 4)), expected["rpn_regress"])
+    assert_close(verdicts, [expected["class_probabilities"], expected["box_regression"]])
+
+
+def test_crop_and_resize_is_tensorflows_and_stays_so_on_the_fast_path():
+    maps = pixels(5, 7, 1, channels=64) / 255
+    rois = np.array([[[0, 0, 1, 1], [0.3, 0.1, 0.3, 0.1], [-0.2, 0.5, 0.6, 1.3], [0.9, 0.8, 0.1, 0.2]]], "float32")
+    expected = tf.image.crop_and_resize(maps, rois[0], [0] * 4, (14, 14))
+    assert_close(frcnn.RoiPoolingConv(14, sampling="crop_and_resize")([maps, rois])[0], expected)
+    inputs = [keras.Input((None, None, 64)), keras.Input((None, 4))]
+    head = randomise(keras.Model(inputs, NN.classifier(*inputs, None, 4, sampling="crop_and_resize")))
+    assert_close(rk.Predictor(head)([maps, rois]), head([maps, rois]))
 
 
 @pytest.mark.parametrize(
@@ -107,7 +129,8 @@ def test_the_weight_path_passes_over_a_namesake(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("version", "fits"), [("2.2.5", "tf1"), ("2.2.4-tf", "tf2"), ("2.4.3", "tf2"), ("2.3.1", None)]
+    ("version", "fits"),
+    [("2.2.5", "tf1"), ("2.1.6-tf", "tf1"), ("2.2.4-tf", None), ("2.3.0-tf", "tf2"), ("2.4.3", "tf2"), ("2.3.1", None)],
 )
 def test_a_known_mismatch_of_sampling_is_refused(version, fits, tmp_path):
     path = w.classic(tmp_path / "w.h5", weights_of(detector()), version=version)

@@ -25,14 +25,19 @@ def by_level(shapes: Shapes) -> dict[int, Shapes]:
     return {level: [s for s in shapes if level_of(s) == level] for level in sorted(set(map(level_of, shapes)))}
 
 
+def cell_centres(rows: Tensor, columns: Tensor, stride: int, offset: float = 0.5) -> Tensor:
+    """The (x, y) of each cell in pixels, row by row. `offset` is where that point lies in its cell, from 0 to 1."""
+    cells = ops.arange(rows * columns, dtype="int32")
+    row = cells // columns
+    return (ops.cast(ops.stack([cells - row * columns, row], axis=-1), "float32") + offset) * stride
+
+
 def grid(shapes: Shapes, level: int, rows: Tensor, columns: Tensor, extents: Tensor) -> Tensor:
     """The boxes of one level, as (batch, n, 4), in the order (row, column, shape).
 
     Those of the cells beyond an image's extent are padding. `extents` is (batch, 2), in pixels.
     """
-    cells = ops.arange(rows * columns, dtype="int32")
-    row = cells // columns
-    centres = (ops.cast(ops.stack([cells - row * columns, row], axis=-1), "float32") + 0.5) * 2**level
+    centres = cell_centres(rows, columns, 2**level)
     boxes = ops.reshape(from_centres(centres[:, None], np.array(shapes, np.float32)), (1, -1, 4 * len(shapes)))
     is_within = ops.min(ops.cast(extents, "float32")[:, None] - centres, axis=-1, keepdims=True) > 0
     return ops.reshape(boxes * ops.cast(is_within, "float32"), (ops.shape(extents)[0], -1, 4))

@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 
 import keras
 import numpy as np
+from keras import ops
 
 from resnet_keras.detection import canvas
+from resnet_keras.detection.resizing.rule import Resizing
 from resnet_keras.detection.results import Detections
+from resnet_keras.fast.frozen import FrozenModel
 from resnet_keras.fast.programs import Program, padded
 from resnet_keras.fast.rewrite import POLICIES
 from resnet_keras.fast.streaming import stream
@@ -35,15 +38,32 @@ class Found(NamedTuple):
     checksum: Tensor
 
 
+def checksum_of(outputs: list[Tensor]) -> Tensor:
+    """For each image, the sum of all its values."""
+    # TensorFlow gives a chain of additions of known shape one temporary variable, on which two threads would collide.
+    sums = [ops.sum(ops.cast(y, "float32"), axis=tuple(range(1, len(y.shape)))) for y in outputs]
+    return ops.sum(ops.stack(sums), axis=0)
+
+
+class Portable(NamedTuple):
+    """A detector as a pure function, in operations that other runtimes have."""
+
+    frozen: list[FrozenModel]  # the parts whose kernels it uses
+    find: Callable[[Tensor, Tensor], Found]  # takes what a detector's program takes
+
+
 class _Photo(NamedTuple):
     source: Source
     pixels: np.ndarray  # resized
     size: canvas.Size
-    to_original: np.ndarray  # the factors for a box
+    original: canvas.Size
 
 
 class Detector(keras.Model):
     """A model that finds objects. A subclass gives its classes, its image size, and the way from pixels to boxes."""
+
+    min_score = 0.5  # the default of `detect`
+    takes_batches = True  # Otherwise its program takes one image at a time.
 
     @property
     def classes(self) -> list[str]:
@@ -56,9 +76,14 @@ class Detector(keras.Model):
         raise NotImplementedError
 
     @property
+    def resizing(self) -> Resizing:
+        """How images are brought to that size."""
+        raise NotImplementedError
+
+    @property
     def value_range(self) -> Range | None:
         """The values of black and white in images that are not 8-bit, if the detector was trained with any."""
-        raise NotImplementedError
+        return None
 
     def program(self, precision: str) -> Program:
         """The program from a uint8 batch on a canvas, and each image's width and height, to what is `Found`.
@@ -68,10 +93,14 @@ class Detector(keras.Model):
         """
         raise NotImplementedError
 
+    def portable(self) -> Portable:
+        """The same in operations that other runtimes have, for an export."""
+        raise NotImplementedError
+
     def detect(
         self,
         images: Any,
-        min_score: float = 0.5,
+        min_score: float | None = None,
         precision: str = "float32",
         *,
         value_range: Sequence[float] | None = None,
@@ -81,10 +110,11 @@ class Detector(keras.Model):
 
         Args:
             images: a path, a folder, a PIL image, an RGB array in 0..255, a batch of such arrays, or a list of these.
-            min_score: boxes with a lower score are left out.
+            min_score: boxes with a lower score are left out. None: 0.5, or 0.8 for a checkpoint of keras-frcnn.
             precision: "float32", "bfloat16" or "float16".
             value_range: the values of black and white in images that are not 8-bit. None: as in training.
             batch_size: how many images run together. None: 16 on a GPU and 2 on a CPU, or fewer at a size above 800.
+                An old checkpoint always takes one.
 
         Raises:
             ImageError: once the other images are finished. Their results are in its `results`.
@@ -95,7 +125,7 @@ class Detector(keras.Model):
     def each_detection(
         self,
         sources: list[Source],
-        min_score: float = 0.5,
+        min_score: float | None = None,
         precision: str = "float32",
         value_range: Sequence[float] | None = None,
         batch_size: int | None = None,
@@ -109,20 +139,21 @@ class Detector(keras.Model):
             value_range: as for `detect`.
             batch_size: as for `detect`.
         """
+        min_score = self.min_score if min_score is None else min_score
         if not 0 <= min_score <= 1:
             raise ValueError(f"min_score must be from 0 to 1, not {min_score}")
         hardware.warn_if_slow(one_of("precision", precision, POLICIES))
         classes, chosen_range = self.classes, checked_range(value_range) or self.value_range
-        xla = hardware.uses_xla(self.jit_compile)
-        rows = _batch_size(batch_size, len(sources), self.size)
+        xla, resizing = hardware.uses_xla(self.jit_compile), self.resizing
+        rows = _batch_size(batch_size, len(sources), self.size) if self.takes_batches else 1
 
         def read(source: Source) -> _Photo:
             image = decode(source, value_range=chosen_range)
-            size = canvas.resized(image.size, self.size)
-            return _Photo(source, canvas.pixels_at(image, size), size, canvas.box_scale(size, image.size))
+            pixels = resizing.pixels_of(image)
+            return _Photo(source, pixels, (pixels.shape[1], pixels.shape[0]), image.size)
 
         def canvas_of(photo: _Photo) -> canvas.Size:
-            return canvas.standard_canvas(photo.size, self.size) if xla else canvas.extent_of([photo.size])
+            return resizing.canvas_for(photo.size, xla)
 
         def detections(photo: _Photo, found: Found) -> Detections:
             refuse_overflow(found.checksum, precision)
@@ -133,8 +164,9 @@ class Detector(keras.Model):
                     stacklevel=1,
                 )
             kept = (found.labels >= 0) & (found.scores >= min_score)
-            boxes, names = found.boxes[kept] * photo.to_original, [classes[label] for label in found.labels[kept]]
-            proposals = found.proposals[found.proposals.any(axis=1)] * photo.to_original
+            boxes = resizing.to_original(found.boxes[kept], photo.original)
+            names = [classes[label] for label in found.labels[kept]]
+            proposals = resizing.to_original(found.proposals[found.proposals.any(axis=1)], photo.original)
             best = float(found.scores.max())
             return Detections(photo.source, boxes, names, found.scores[kept], best, classes, proposals, chosen_range)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from resnet_keras.detection.data.dataset import AnnotatedImage, Annotations
-from resnet_keras.detection.model import FasterRCNN
+from resnet_keras.detection.detector import Detector
 from resnet_keras.detection.results import Detection
 from resnet_keras.utils.tables import Table
 
@@ -49,7 +49,7 @@ class Scores:
 
 
 def evaluate(
-    model: FasterRCNN,
+    model: Detector,
     data: Annotations,
     precision: str = "float32",
     *,

@@ -16,7 +16,8 @@ from resnet_keras.detection.anchor_loss import anchor_losses
 from resnet_keras.detection.anchors import LEVELS, Shapes
 from resnet_keras.detection.choosing import NEVER
 from resnet_keras.detection.data.dataset import Annotations
-from resnet_keras.detection.detector import Detector, Found
+from resnet_keras.detection.detector import Detector, Found, Portable, checksum_of
+from resnet_keras.detection.resizing.padded import PaddedResizing
 from resnet_keras.detection.settings import SETTINGS_OF_FORMAT_1, Settings, backbone_weights
 from resnet_keras.detection.training import feeding
 from resnet_keras.detection.training.augmenting import Variety
@@ -150,6 +151,11 @@ class FasterRCNN(Detector):
         return self.settings.size
 
     @property
+    def resizing(self) -> PaddedResizing:
+        """How images are brought to that size."""
+        return PaddedResizing(self.size)
+
+    @property
     def value_range(self) -> Range | None:
         """The values of black and white in images that are not 8-bit, if the detector was trained with any."""
         return self.pyramid.get_layer("preprocessing").pixels.value_range
@@ -261,12 +267,11 @@ class FasterRCNN(Detector):
         if self.settings.weigh_scores:
             scores *= ops.sqrt(ops.sigmoid(objectness))[..., None]
         scores = ops.where(box_ops.is_padding(proposed)[..., None], NEVER, scores)
-        checksum = sum(ops.sum(y, axis=tuple(range(1, len(y.shape)))) for y in raw_outputs)
         objects = proposals.select(boxes, scores, most_objects, self.settings.merge_boxes)
         if self.settings.weigh_scores:
             # A product of two doubts is too low. Its root keeps the order, and makes 0.5 a good place to cut.
             objects = objects._replace(scores=ops.sqrt(objects.scores))
-        return Found(*objects, proposed, checksum)
+        return Found(*objects, proposed, checksum_of(raw_outputs))
 
     def program(self, precision: str) -> Program:
         """The program that `detect` runs. It is kept for as long as it stays right.
@@ -296,6 +301,17 @@ class FasterRCNN(Detector):
         if xla or self.is_learning:
             return self._programs.get(self.pyramid, ("live", precision), on_live_weights, follows_weights=True)
         return self._programs.get(self.pyramid, precision, on_frozen_weights)
+
+    def portable(self) -> Portable:
+        """The same in operations that other runtimes have, for an export."""
+        pyramid = FrozenModel(self.pyramid)
+        values_of_heads = [value for head in self.box_heads for value in FrozenModel(head).values]
+
+        def find(images: Tensor, sizes: Tensor) -> Found:
+            with keras.StatelessScope(pyramid.values + values_of_heads):
+                return self.find(pyramid.model, images, sizes, portable=True)
+
+        return Portable([pyramid], find)
 
     def _anchors_and_rpn(self, maps: Maps, extents: Tensor) -> tuple[Tensor, Tensor]:
         """All anchors, (batch, n, 4), and what the proposal head says of them, (batch, n, 5)."""

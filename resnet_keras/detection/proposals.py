@@ -57,11 +57,16 @@ def select(boxes: Tensor, scores: Tensor, most_objects: int, merge: bool) -> Obj
     candidates = best(scores, min(_candidates_for(most_objects), count * classes))
     rows = candidates.indices // classes
     boxes, scores, labels = gather(boxes, rows), candidates.of(scores), candidates.indices - rows * classes
-    # Each class is moved to a region of its own, so that it overlaps no other.
-    apart = boxes + ops.cast(labels, "float32")[..., None] * (ops.max(boxes, axis=(1, 2), keepdims=True) + 1)
+    apart = apart_by_class(boxes, labels)
     kept = suppress(apart, candidates.is_real, most_objects, _MOST_DETECTION_OVERLAP)
     chosen = _merged(kept, boxes, apart, scores) if merge else kept.of(boxes)
     return Objects(chosen, kept.of(scores), kept.of(labels, -1))
+
+
+def apart_by_class(boxes: Tensor, labels: Tensor) -> Tensor:
+    """Each class is moved to a region of its own, so that it overlaps no other."""
+    span = ops.max(boxes, axis=(1, 2), keepdims=True) + ops.relu(-ops.min(boxes, axis=(1, 2), keepdims=True))
+    return boxes + ops.cast(labels, "float32")[..., None] * (span + 1)
 
 
 def _merged(kept: Choice, boxes: Tensor, apart: Tensor, scores: Tensor) -> Tensor:

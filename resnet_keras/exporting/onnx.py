@@ -20,11 +20,11 @@ def convert(servable: Servable, metadata: dict[str, str]) -> bytes:
     import tensorflow as tf
 
     converter = optional_import("tf2onnx.convert", "onnx")
-    by_name = {f"kernel_{index}": kernel for index, kernel in enumerate(servable.frozen.kernels())}
+    by_name = {f"kernel_{index}": kernel for index, kernel in enumerate(servable.kernels())}
     count = len(servable.inputs)
 
     def run(*inputs: Tensor) -> dict[str, Tensor]:
-        servable.frozen.replace_kernels(inputs[count:])
+        servable.replace_kernels(inputs[count:])
         return servable.function(*inputs[:count])
 
     signature = servable.inputs + [tf.TensorSpec(k.shape, k.dtype, name) for name, k in by_name.items()]

@@ -7,7 +7,7 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from resnet_keras.detection.model import FasterRCNN
+from resnet_keras.detection.detector import Detector
 from resnet_keras.exporting import onnx
 from resnet_keras.exporting.detectors import plan_for_detector
 from resnet_keras.exporting.networks import plan_for_network
@@ -35,13 +35,13 @@ def export(model: keras.Model, path: PathLike) -> None:
         raise ValueError(f"export writes .tflite, .onnx or a SavedModel folder, not {suffix}")
     if keras.backend.backend() != "tensorflow":
         raise ValueError("export needs Keras's TensorFlow backend")
-    if any(isinstance(layer, FasterRCNN) for layer in all_layers(model)):
+    if any(isinstance(layer, Detector) for layer in all_layers(model)):
         raise ValueError(f"{model.name} holds a detector, whose boxes are no part of its graph: export that by itself")
     write = {".tflite": _write_litert, ".onnx": _write_onnx}.get(suffix, _write_saved_model)
     if write is _write_saved_model and as_path(path).is_file():
         raise FileExistsError(f"{path} is a file, and a SavedModel is a folder: choose another name")
     with atomic(path) as scratch:
-        plan = plan_for_detector(model) if isinstance(model, FasterRCNN) else plan_for_network(model)
+        plan = plan_for_detector(model) if isinstance(model, Detector) else plan_for_network(model)
         if fault := plan.find_fault(write(plan, scratch)):
             raise ValueError(f"{scratch.name} was not kept: {fault}")
 

@@ -1,6 +1,6 @@
 """A model as a pure function of flat inputs, with its weights as they are now."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,12 +37,8 @@ class FrozenModel:
         """The kernels of the convs and dense layers, which make up nearly all of a model's size."""
         return [conv.kernel for conv in self._convs()] + [value for _, value in self.values if len(value.shape) > 1]
 
-    def replace_kernels(self, kernels: Sequence[Tensor]) -> None:
-        """Compute with these in the place of `kernels()`.
-
-        Converters copy a graph many times over, so exports keep the kernels out of it until the last moment.
-        """
-        new = iter(kernels)
+    def take_kernels(self, new: Iterator[Tensor]) -> None:
+        """Compute with the next of these in the place of each of `kernels()`."""
         for conv in self._convs():
             conv.kernel = next(new)
         self.values = [(variable, next(new) if len(value.shape) > 1 else value) for variable, value in self.values]
@@ -56,7 +52,7 @@ class FrozenModel:
 
         outputs = names or [f"output_{index}" for index in range(len(self.model.outputs))]
         inputs = [tf.TensorSpec((None, *x.shape[1:]), x.dtype, x.name) for x in self.model.inputs]
-        return Servable(self, lambda *tensors: dict(zip(outputs, self(*tensors), strict=True)), inputs, outputs)
+        return Servable([self], lambda *tensors: dict(zip(outputs, self(*tensors), strict=True)), inputs, outputs)
 
     def flatten(self, batch: Any) -> list[np.ndarray]:
         """A batch that is nested as the model's inputs are, as checked arrays."""
@@ -81,16 +77,28 @@ class Servable:
     """A function with named inputs and outputs, for a converter.
 
     Attributes:
-        frozen: the model whose kernels the function uses.
+        frozen: the models whose kernels the function uses.
         function: from tensors, in the order of `inputs`, to a dict of tensors.
         inputs: a named `tf.TensorSpec` for each.
         outputs: the keys of that dict, in order.
     """
 
-    frozen: FrozenModel
+    frozen: list[FrozenModel]
     function: Callable[..., dict[str, Tensor]]
     inputs: list[Any]
     outputs: list[str]
+
+    def kernels(self) -> list[Tensor]:
+        return [kernel for model in self.frozen for kernel in model.kernels()]
+
+    def replace_kernels(self, kernels: Sequence[Tensor]) -> None:
+        """Compute with these in the place of `kernels()`.
+
+        Converters copy a graph many times over, so exports keep the kernels out of it until the last moment.
+        """
+        new = iter(kernels)
+        for model in self.frozen:
+            model.take_kernels(new)
 
     def traced(self) -> Any:
         """The function as one TensorFlow graph."""

@@ -24,8 +24,8 @@ def convert(servable: Servable, calibration: list[list[np.ndarray]] | None = Non
 
     # The converter needs less than half the memory if it finds the kernels as the variables of a SavedModel.
     module = tf.Module()
-    module.kernels = [tf.Variable(kernel, trainable=False) for kernel in servable.frozen.kernels()]
-    servable.frozen.replace_kernels(module.kernels)
+    module.kernels = [tf.Variable(kernel, trainable=False) for kernel in servable.kernels()]
+    servable.replace_kernels(module.kernels)
     module.run = servable.traced()
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
         warnings.simplefilter("ignore")

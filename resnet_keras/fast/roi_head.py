@@ -27,7 +27,7 @@ def rewrite_roi_heads(graph: StepGraph, dtype: str) -> None:
     readers = graph.readers()
     for merge in graph.steps():
         pool = merge.inputs[0].step if type(merge.operation) is MergeRois else None
-        if not pool or not _commutes_with_conv(pool.operation) or not (region := _region(merge, readers)):
+        if not pool or not _gives_7x7(pool.operation) or not (region := _region(merge, readers)):
             continue
         for step in region:
             fold = step.operation
@@ -39,9 +39,8 @@ def rewrite_roi_heads(graph: StepGraph, dtype: str) -> None:
                 step.operation = Winograd(fold, dtype)
 
 
-def _commutes_with_conv(pool: object) -> bool:
-    """A bias commutes with sampling only if each point's weights sum to 1, which RoIAlign's do not off the map."""
-    return type(pool) is RoiPoolingConv and pool.sampling != "align" and -(-pool.pool_size // pool.step) == SIDE
+def _gives_7x7(pool: object) -> bool:
+    return type(pool) is RoiPoolingConv and -(-pool.pool_size // pool.step) == SIDE
 
 
 def _region(merge: Step, readers: dict[Step, list[Step]]) -> list[Step]:
@@ -70,6 +69,10 @@ class ConvThenPool(keras.layers.Layer):
         super().__init__(autocast=False, dtype=dtype)
         self.conv, self.pool = FrozenConv(fold, dtype), pool
         self.activation, self.conv.activation = self.conv.activation, keras.activations.linear
+        # A bias commutes with sampling only if each point's weights sum to 1, which off the map they do not.
+        self.late_bias = None
+        if pool.sampling not in ("tf1", "tf2"):
+            self.late_bias, self.conv.bias = self.conv.bias, None
         self.built = True
 
     def call(self, inputs: list[Tensor]) -> Tensor:
@@ -83,13 +86,11 @@ class ConvThenPool(keras.layers.Layer):
         def crops(maps: Tensor) -> Tensor:
             cells = ops.cast(ops.reshape(maps, (-1, maps.shape[-1])), "float32")
             pooled = ops.cast(sparse_sample(cells, index, weight), self.compute_dtype)
-            return ops.reshape(pooled, (1, SIDE * SIDE, -1, maps.shape[-1]))
+            return ops.reshape(pooled, (1, SIDE * SIDE, ops.shape(index)[0] // SIDE**2, maps.shape[-1]))
 
-        return ops.cond(
-            ops.shape(index)[0] > math.prod(ops.shape(features)[:3]),
-            lambda: self.activation(crops(self.conv(features))),
-            lambda: self.activation(self.conv(crops(features))),
-        )
+        is_map_smaller = ops.shape(index)[0] > math.prod(ops.shape(features)[:3])
+        x = ops.cond(is_map_smaller, lambda: crops(self.conv(features)), lambda: self.conv(crops(features)))
+        return self.activation(x if self.late_bias is None else add_bias(x, self.late_bias))
 
     def compute_output_shape(self, input_shape: list[Shape]) -> Shape:
         return (1, SIDE * SIDE, None, self.conv.filters)

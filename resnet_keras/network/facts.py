@@ -27,6 +27,7 @@ class Facts:
     label_names: list[str] | None = None  # class names from a config file, which does not name the layer
     sampling: str | None = None  # of the RoI pooling layer
     frcnn: bool | None = None  # whether `frcnn.nn_base` built the network
+    detector: dict[str, Any] | None = None  # the config of the old detector whose network this is
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Facts":

@@ -17,7 +17,7 @@ from resnet_keras.network.card import FactsLayer
 from resnet_keras.network.facts import Facts
 from resnet_keras.utils.errors import one_of
 
-SAMPLINGS = ("tf1", "tf2", "align")
+SAMPLINGS = ("tf1", "tf2", "align", "crop_and_resize")
 Tap = tuple[Tensor, Tensor]  # for each point, the index of a cell and its weight
 
 
@@ -94,6 +94,13 @@ def _resize_points(start: Tensor, extent: Tensor, length: Tensor, bins: int, at:
     return first + ops.clip(np.float32(at + offset) * (count / bins) - offset, 0.0, count - 1)
 
 
+def _crop_points(low: Tensor, high: Tensor, length: Tensor, bins: int, at: np.ndarray) -> Tensor:
+    """The points of `image.crop_and_resize` between two edges in 0..1. Those off the map are moved well off it."""
+    last = ops.cast(length, "float32") - 1
+    points = low * last + np.float32(at) * ((high - low) * last / (bins - 1))
+    return ops.where((points >= 0) & (points <= last), points, -2.0)
+
+
 @serializable
 class RoiPoolingConv(FactsLayer):
     """`[features, rois]` to (batch, RoIs, pool_size, pool_size, channels). RoIs are (x, y, w, h) in feature cells.
@@ -102,6 +109,7 @@ class RoiPoolingConv(FactsLayer):
         pool_size: the side of the output.
         num_rois: not used: any number of RoIs can be given at run time.
         sampling: "tf1" or "tf2" for keras-frcnn's crop and resize under that TensorFlow, or "align" for RoIAlign.
+            Or bubbliiiing's "crop_and_resize", whose RoIs are (y1, x1, y2, x2) in 0..1.
         samples: RoIAlign's points along each side of a bin.
         step: compute only every `step`-th row and column.
         **kwargs: those of any Keras layer, such as `name`.
@@ -136,18 +144,22 @@ class RoiPoolingConv(FactsLayer):
 
         Args:
             features: the feature maps, as (batch, height, width, channels).
-            rois: (batch, RoIs, 4), as x, y, w, h in feature cells.
+            rois: (batch, RoIs, 4), in the form that the sampling takes.
         """
         batch, height, width, _ = ops.shape(features)
         count = ops.shape(rois)[1]
-        x, y, w, h = ops.split(ops.reshape(ops.cast(rois, "float32"), (batch * count, 4)), 4, axis=1)
+        columns = ops.split(ops.reshape(ops.cast(rois, "float32"), (batch * count, 4)), 4, axis=1)
         start = ops.repeat(ops.arange(batch, dtype="int32") * height * width, count)[:, None]
 
         bins, size = np.arange(0, self.pool_size, self.step), self.pool_size
         if self.sampling == "align":
-            return align_taps(start, height, width, (x, y, w, h), size, bins, self.samples)
-        centred = self.sampling == "tf2"
-        ys, xs = (_resize_points(y, h, height, size, bins, centred), _resize_points(x, w, width, size, bins, centred))
+            return align_taps(start, height, width, columns, size, bins, self.samples)
+        if self.sampling == "crop_and_resize":
+            y1, x1, y2, x2 = columns
+            ys, xs = _crop_points(y1, y2, height, size, bins), _crop_points(x1, x2, width, size, bins)
+        else:
+            (x, y, w, h), centred = columns, self.sampling == "tf2"
+            ys, xs = _resize_points(y, h, height, size, bins, centred), _resize_points(x, w, width, size, bins, centred)
         return corners(start, height, width, ys, xs)
 
     def compute_output_shape(self, input_shape: list[Shape]) -> Shape:

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from resnet_keras.graph.model_graph import ModelGraph
 from resnet_keras.network.layer_names import Position, block_counts, depth_of
-from resnet_keras.network.roi import SAMPLINGS
 from resnet_keras.utils.errors import WeightsError
 from resnet_keras.weights.identify import WeightFile
 
@@ -57,7 +56,11 @@ def check_sampling(graph: ModelGraph, file: WeightFile) -> None:
     roi_pool = graph.of_kind("RoiPoolingConv")
     ours, theirs = roi_pool and roi_pool.config.get("sampling"), file.sampling
     if ours and theirs and ours != theirs:
-        remedy = f"Build the classifier with sampling={theirs!r}" if theirs in SAMPLINGS else "Pass new_head=True"
+        remedy = f"Build the classifier with sampling={theirs!r}"
+        if theirs == "crop_and_resize":
+            remedy = (
+                f"Build it with frcnn.Network({file.variants[0]!r}, sampling={theirs!r}), for that project's pixels"
+            )
         raise WeightsError(f"its head was trained on RoIs sampled as {theirs!r}, not {ours!r}. {remedy}. {_ANYWAY}")
 
 

@@ -201,11 +201,12 @@ class WeightFile:
             return self.facts.sampling
         if self._likely_writer.name == "bubbliiiing":
             return "crop_and_resize"
-        # keras-frcnn's sampling is that of the TensorFlow under it. Keras 2.3 ran on both.
-        version = self._keras_version()
-        if self.contents.keras_version.endswith("-tf") or version >= (2, 4):
-            return "tf2"
-        return "tf1" if version and version < (2, 3) else None
+        # keras-frcnn's sampling is that of the TensorFlow under it. Keras 2.3 ran on both, and tf.keras called
+        # itself 2.2.4-tf from TensorFlow 1.13 to 2.1.
+        version, on_both = self._keras_version(), (2, 2) if self.contents.keras_version.endswith("-tf") else (2, 3)
+        if not version or version == on_both:
+            return None
+        return "tf1" if version < on_both else "tf2"
 
 
 def _facts_in_graph(graph: LayerGraph) -> Facts:

@@ -49,11 +49,13 @@ def load_weights(model: keras.Model, source: PathLike, *, force: bool = False, n
         return fill(graph, file, force=force, new_head=new_head)
 
 
-def fill(graph: ModelGraph, file: WeightFile, *, force: bool = False, new_head: bool = False) -> LoadReport:
-    """`load_weights`, for a file that is open already."""
+def fill(
+    graph: ModelGraph, file: WeightFile, *, force: bool = False, new_head: bool = False, stated_sampling: bool = False
+) -> LoadReport:
+    """`load_weights`, for a file that is open already. With `stated_sampling`, the model's RoI sampling is trusted."""
     if not force:
         check_graph(graph, file)
-        if not new_head:
+        if not (new_head or stated_sampling):
             check_sampling(graph, file)
     positions = _shared_positions(graph, file)
     heads = pair_heads(graph, file, new_head)
@@ -164,5 +166,7 @@ def _adopt_facts(graph: ModelGraph, file: WeightFile, heads: dict[Node, str], re
         graph.model.train_function = graph.model.test_function = graph.model.predict_function = None
     if not preprocessing and STEM_CONV in graph.positions:
         report.pixels = f"{pixels}, from 0..255" if pixels else "those of its training, which the file does not record"
+    if preprocessing and preprocessing.given:
+        report.pixels = f"{preprocessing.given}, from 0..255"
     labels = {node.name: top.labels for node, name in heads.items() if top and name == top.name}
     graph.adopt(Facts(pixels=pixels, labels=labels))

@@ -13,6 +13,7 @@ RELATIVES = {
     r"\.se\.|se_module": "SE-ResNet",
     r"^scale(_conv1|[2-5][a-z])": "a Caffe port with separate Scale layers",
     r"^conv\d_block\d+_\d_conv$(?<!_[0-3]_conv)|^pool\d_conv$": "DenseNet",
+    r"^block1_conv1$": "VGG or Xception",
 }
 
 

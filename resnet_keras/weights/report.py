@@ -15,7 +15,7 @@ class LoadReport:
         adapted: the model's layers whose weights or settings were changed to fit, and how.
         left: the model's weighted layers that are as they were.
         unused: the file's layers that went nowhere.
-        pixels: what the stem must be fed, where the model has no `Preprocessing` layer to see to it.
+        pixels: what the model must be fed, where that is not plain RGB in 0..255.
     """
 
     source: str

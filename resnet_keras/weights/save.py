@@ -28,11 +28,16 @@ def save_weights(model: keras.Model, path: PathLike) -> None:
     """
     if str(path).endswith((".keras", ".weights.h5")):
         raise ValueError(f"Keras expects another layout in a file named {path}: use a plain .h5 name, or model.save")
+    save_with_facts(model, path, Facts())
+
+
+def save_with_facts(model: keras.Model, path: PathLike, facts: Facts) -> None:
+    """`save_weights`, which also records facts that the model's graph does not show."""
     graph = ModelGraph(model)
     graph.require_one_resnet()
     weights_by_layer = _weights_by_layer(graph)
     with atomic(path) as scratch, h5py.File(scratch, "w") as file:
-        file.attrs.update(_attributes(graph), layer_names=list(weights_by_layer))
+        file.attrs.update(_attributes(graph, facts), layer_names=list(weights_by_layer))
         for name, weights in weights_by_layer.items():
             _write_layer(file.create_group(name), name, weights)
 
@@ -63,7 +68,7 @@ def _write_layer(group: h5py.Group, layer_name: str, weights: list[keras.Variabl
         group[path] = value.astype(np.float32) if weight.dtype == "bfloat16" else value  # HDF5 has no bfloat16.
 
 
-def _attributes(graph: ModelGraph) -> dict[str, object]:
+def _attributes(graph: ModelGraph, facts: Facts) -> dict[str, object]:
     traits, pixels, top = graph.traits(), graph.fed_pixels(), graph.top()
     roi_pool = graph.of_kind("RoiPoolingConv")
     network = Facts(
@@ -83,5 +88,5 @@ def _attributes(graph: ModelGraph) -> dict[str, object]:
         "variant": " or ".join(traits.variants()),
         "preprocessing": json.dumps(asdict(pixels) if pixels else None),
         "labels": json.dumps({top[0]: graph.labels()} if top else {}),
-        "network": json.dumps(network.to_json()),
+        "network": json.dumps(network.updated(facts).to_json()),
     }

@@ -7,6 +7,7 @@ from typing import Any
 
 import resnet_keras as rk
 from resnet_keras import detection
+from resnet_keras.detection.detector import Detector
 from resnet_keras.utils import hardware
 from resnet_keras.utils.errors import NoSuchSplitError
 from resnet_keras.utils.files import as_path, is_same
@@ -75,6 +76,12 @@ def _is_drawing_in(folder: str, image: Path) -> bool:
     return is_same(image.parent, folder) and is_signed(image)
 
 
+def _load(model: str, options: dict[str, Any]) -> Detector:
+    """Open a detector with those of the options that are for `load`, and take them out."""
+    settings = {name: options.pop(name) for name in ("config", "sampling", "anchor_sizes") if name in options}
+    return detection.load(model, **settings)
+
+
 def detect(model: str, images: list[str], draw: str | None = None, as_json: bool = False, **options: Any) -> int:
     sources = rk.list_images(images)
     if draw and not any(is_same(draw, image) for image in images):
@@ -93,11 +100,12 @@ def detect(model: str, images: list[str], draw: str | None = None, as_json: bool
             with writing(drawings[image]) as scratch:
                 found.draw().save(scratch, quality=90)
 
-    return for_each(sources, detection.load(model).each_detection(sources, **options), show)
+    detector = _load(model, options)
+    return for_each(sources, detector.each_detection(sources, **options), show)
 
 
 def evaluate(model: str, data: str, split: str | None = None, as_json: bool = False, **options: Any) -> None:
-    detector = detection.load(model)
+    detector = _load(model, options)
     annotations = (not split and _first_split(data, ("test", "val"))) or detection.read_annotations(data, split)
     scores = detection.evaluate(detector, annotations, **options)
     say(f"{annotations}\nRan on {hardware.describe()}")

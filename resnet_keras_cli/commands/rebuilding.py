@@ -7,6 +7,7 @@ from typing import Any
 import keras
 
 import resnet_keras as rk
+from resnet_keras.detection.old.checkpoints import obstacle_in
 from resnet_keras.graph.model_graph import ModelGraph
 from resnet_keras.weights.identify import WeightFile
 from resnet_keras.weights.opening import open_weights, resolve
@@ -19,7 +20,7 @@ class Rebuilt:
     model: keras.Model
     source: Path  # the file that was read
     arguments: dict[str, Any]  # those of `rk.resnet` that it would not choose by itself
-    is_detector: bool
+    is_old_detector: bool  # whether the file would be a whole detector with its settings
     added: list[str]
     left_out: list[str]  # parts that change what the model computes
     training_steps: list[str]  # dropout and augmentation, which are left out too
@@ -71,7 +72,7 @@ def rebuild(weights: str, depth: int | None, variant: str | None, *, for_other_r
         if file.top and not file.top.activation:
             added.append(f"a {model.layers[-1].activation.__name__}, since the file records no activation")
         training_steps = [node.name for node in file.graph.nodes if node.only_trains]
-        return Rebuilt(model, file.path, arguments, file.is_detector, added, left_out, training_steps)
+        return Rebuilt(model, file.path, arguments, not obstacle_in(file), added, left_out, training_steps)
 
 
 def _ending(file: WeightFile) -> tuple[dict[str, Any], list[str]]:

@@ -1,0 +1,1 @@
+"""The checkpoints of keras-frcnn and its relatives, as detectors."""
