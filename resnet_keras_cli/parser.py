@@ -146,4 +146,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     results(sub)
     old_settings(sub)
 
+    sub = command("migrate", "print the patch that moves a keras-frcnn checkout to Keras 3; it changes nothing itself")
+    sub.add_argument("checkout", help="the folder with train_frcnn.py")
+
     return parser.parse_args(argv)
