@@ -21,8 +21,8 @@ _TRAINING_FOR_A_VALIDATION = 15
 
 def fit(
     run: Run, phase: str, task: Task, batches: Steps, schedule: Schedule, validate: Callable[[], str] | None = None
-) -> None:
-    """Train to the schedule's end, from the phase's checkpoint if the run has one.
+) -> tuple[int, float]:
+    """Train to the schedule's end, from the phase's checkpoint if the run has one. Returns its steps and seconds.
 
     `validate` is called after each epoch and at the end, on every machine, and gives the words to report.
     """
@@ -55,6 +55,7 @@ def fit(
                 train.store()
                 _save(run, phase, task, np.array((step, seconds) if schedule.is_timed else step))
                 saved_at = seconds
+    return step, seconds
 
 
 class _Clock:

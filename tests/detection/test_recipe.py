@@ -1,5 +1,7 @@
 """What the detector's training decides by itself: sizes, room for objects, validation, and the use of its time."""
 
+import itertools
+import math
 import re
 from collections import Counter
 
@@ -41,6 +43,15 @@ def test_the_size_keeps_small_objects_visible(image, side, size):
 def test_the_size_stops_growing_where_large_objects_would_need_large_crops():
     data = Annotations([annotated([(0, 0, 15, 15)] * 9 + [(0, 0, 1000, 900)] * 2, size=(4000, 3000))])
     assert (detection.fit_to(data)["size"], feeding.crop_side(data, 1536)) == (1536, 768)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "size", "side"),
+    [([60] * 30 + [400], 480, 320), ([100] * 30, 480, None), ([60] * 8 + [400] * 2, 480, None), ([60], 320, None)],
+)
+def test_a_run_by_the_clock_takes_crops_where_they_cut_few_objects(lengths, size, side):
+    data = Annotations([annotated([(0, 0, length, 50) for length in lengths], size=(640, 480))])
+    assert (feeding.crop_side(data, size, is_timed=True), feeding.crop_side(data, size)) == (side, None)
 
 
 def test_the_room_for_objects_follows_the_data_and_is_saved(tmp_path):
@@ -122,17 +133,35 @@ def test_by_default_a_cpu_trains_the_new_layers_first_and_a_stopped_run_goes_on(
         jobs.detect(folder, tmp_path, epochs=None, trainable=True)
     model, log = jobs.detect(folder, tmp_path, epochs=None, trainable=True), capsys.readouterr().err
     assert "Resuming head at step 5" in log and "This takes a few seconds" in log
-    assert dict(re.findall(r"(head|detector): (\d+)step", log)) == {"head": "8", "detector": "4"}
+    assert dict(re.findall(r"(head|detector): (\d+)step", log)) == {"head": "8", "detector": "3"}
     start = resnet(weights=folder / "start.h5").get_weights()[0]
     assert np.array_equal(stems["head"], start) and not np.array_equal(model.get_weights()[0], start)
 
 
-@given(st.integers(1, 30_000), st.integers(1, 16), st.booleans(), st.booleans())
-def test_the_phases_share_the_time_and_see_every_image(images, batch_size, replays, backbone_learns):
-    head, detector = pacing.by_the_clock(images, batch_size, 1e-3, replays, backbone_learns)
-    assert sum(phase.seconds for phase in (head, detector) if phase) == pytest.approx(pacing.SECONDS_ON_A_CPU)
-    new_batches = (head.least_steps / replay.USES if head else 0) + (detector.least_steps if detector else 0)
-    assert images <= new_batches * batch_size < images + 3 * batch_size
+def run_through(schedules, seconds_a_step):
+    """The steps of each phase, on a machine where the first one's are four times as quick as the second's."""
+    head, detector = schedules
+
+    def steps_of(schedule, pace):
+        return next(steps for steps in itertools.count(1) if schedule.progress(steps, steps * pace) >= 1)
+
+    first = steps_of(head, seconds_a_step / 4) if head else 0
+    if head and detector:
+        detector = pacing.what_is_left(detector, first, first * seconds_a_step / 4)
+    return first, steps_of(detector, seconds_a_step) if detector else 0
+
+
+@given(st.integers(1, 10_000), st.integers(1, 16), st.booleans(), st.booleans(), st.floats(0.01, 10))
+def test_the_phases_see_every_image_and_take_longer_only_for_that(images, batch_size, replays, learns, pace):
+    first, second = run_through(pacing.by_the_clock(images, batch_size, 1e-3, replays, learns), pace)
+    assert (math.ceil(first / replay.USES) + second) * batch_size >= images
+    one_pass = (images / batch_size + 3) * pace
+    assert (first / 4 + second) * pace <= max(600, 240 + one_pass) + 2 * pace
+
+
+@pytest.mark.parametrize(("pace", "steps"), [(0.5, (600, 1050)), (2, (600, 150)), (4, (360, 60))])
+def test_a_slow_machine_spends_more_of_its_time_on_the_new_layers(pace, steps):
+    assert run_through(pacing.by_the_clock(200, 2, 1e-3, True, True), pace) == steps
 
 
 def test_only_a_run_that_repeats_many_images_varies_them_strongly():
@@ -143,7 +172,7 @@ def test_only_a_run_that_repeats_many_images_varies_them_strongly():
 def test_a_gpu_sees_ten_times_the_images_with_strong_augmentation(folder, tmp_path, monkeypatch):
     asked = {}
 
-    def record(training, classes, size, batch_size, seed, variety, value_range):
+    def record(training, classes, size, batch_size, seed, variety, *others):
         asked.update(read_record(tmp_path)[1], variety=variety)
         raise KeyboardInterrupt
 
@@ -163,10 +192,10 @@ def test_replayed_maps_give_the_losses_of_their_images_within_the_memory_limit(f
     computed, at = [], batches.at
     monkeypatch.setattr(batches, "at", lambda step, *part: computed.append(step) or at(step, *part))
     monkeypatch.setattr(replay, "MOST_BYTES", 400_000)
-    replayed = replay.Replay(randomise(model), batches, "float32", first=7)
+    replayed = replay.Replay(randomise(model), batches, "float32")
 
     (inputs, truth), (maps, same_truth) = (
-        next(one.on_device(range(n, n + 1))) for one, n in ((batches, 7), (replayed, 0))
+        next(one.on_device(range(n, n + 1))) for one, n in ((batches, batches.per_epoch - 1), (replayed, 0))
     )
     ours, expected = replayed.figures(maps, same_truth), model.losses_of(inputs, truth, model(inputs))
     assert_close([ours["rpn_class"], ours["rpn_box"]], [expected["rpn_class"], expected["rpn_box"]], 0.01)
@@ -176,4 +205,5 @@ def test_replayed_maps_give_the_losses_of_their_images_within_the_memory_limit(f
         replayed.at(step)
         assert sum(one.nbytes for inputs, _ in replayed._kept.values() for one in inputs["maps"]) <= 400_000
     # A batch is computed again only if larger ones than usual have pushed it out.
-    assert set(range(7 + replay.USES, 7 + 30)) <= set(computed) <= set(range(7, 7 + 30)) and len(computed) < 36
+    backwards = np.arange(30 * batches.per_epoch).reshape(30, -1)[:, ::-1].ravel().tolist()[:30]
+    assert set(backwards[replay.USES :]) <= set(computed) <= set(backwards) and len(computed) < 36

@@ -17,19 +17,22 @@ from resnet_keras.utils.bit_depth import Range
 _ZOOM = (0.8, 1.1)
 _LARGEST_WHOLE = 640  # Above this size, training sees crops.
 _SMALLEST_CROP = 384
+_QUICK_CROP = 320
 
 
-def crop_side(data: Annotations, size: int) -> int | None:
+def crop_side(data: Annotations, size: int, is_timed: bool = False) -> int | None:
     """The side of the square crops that training sees at this size, or None for whole images.
 
-    A crop leaves room around all but the largest hundredth of the objects.
+    In a large image, a crop leaves room around all but the largest hundredth of the objects. A run by the clock also
+    crops smaller images, for more steps on more images in its time, unless that would cut many of their objects.
     """
-    if size <= _LARGEST_WHOLE:
-        return None
     boxes = np.concatenate([canvas.resized_boxes(image.boxes, image.size, size) for image in data])
-    large = np.quantile((boxes[:, 2:] - boxes[:, :2]).max(axis=1), 0.99) if len(boxes) else 0
-    side, _ = canvas.extent_of([(max(round(1.5 * large), _SMALLEST_CROP),) * 2])
-    return side if side <= size else None
+    lengths = (boxes[:, 2:] - boxes[:, :2]).max(axis=1) if len(boxes) else [0]
+    usual, large, largest = np.quantile(lengths, [0.5, 0.95, 0.99])
+    if size > _LARGEST_WHOLE:
+        side, _ = canvas.extent_of([(max(round(1.5 * largest), _SMALLEST_CROP),) * 2])
+        return side if side <= size else None
+    return _QUICK_CROP if is_timed and max(4 * usual, large) <= _QUICK_CROP < size else None
 
 
 def training_batches(
@@ -40,13 +43,14 @@ def training_batches(
     seed: int,
     variety: Variety,
     value_range: Range | None,
+    is_timed: bool = False,
 ) -> Batches:
     """Each batch is zoomed a little, inside one of three canvases. Large images give crops, on a single canvas."""
     data.check_classes(classes)
     numbers = {name: index + 1 for index, name in enumerate(classes)}
     # Even without objects, there must be a row.
     most_boxes = max(len(image.boxes) for image in data) * (4 if variety.strong else 1) + 1
-    side = crop_side(data, size)
+    side = crop_side(data, size, is_timed)
 
     def window_on(zoomed_size: canvas.Size) -> canvas.Size:
         return (min(zoomed_size[0], side), min(zoomed_size[1], side)) if side else zoomed_size

@@ -1,6 +1,7 @@
 """Fitting the phases of a detector's training to the device."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 from resnet_keras.detection.training.replay import USES
@@ -8,7 +9,9 @@ from resnet_keras.training.schedule import Schedule
 
 SECONDS_ON_A_CPU = 600.0
 LARGEST_SMALL_SIZE = 320  # Up to this size, a CPU gets through some 6,000 images in that time.
-_SHARE_FOR_NEW_LAYERS = 1 / 4
+# The new layers learn alone for so many steps, but on a slow machine for no more than this share of the time.
+_STEPS_FOR_NEW_LAYERS, _MOST_TIME_FOR_NEW_LAYERS = 600, 0.6
+_SHARE_OF_IMAGES_FOR_NEW_LAYERS = 1 / 4  # Very small or very large data divides its images so.
 _IMAGES_IN_A_LONG_RUN = 12_000
 # Small data is learnt after so many epochs, or else so many images, and more would only be learnt by heart.
 _MOST_EPOCHS, _FEWEST_IMAGES = 40, 1200
@@ -20,7 +23,7 @@ class Schedules(NamedTuple):
 
     Attributes:
         head: the new layers learn alone, from replayed maps of the backbone.
-        detector: all that is trainable learns.
+        detector: all that is trainable learns. It gets only what the first phase leaves of this schedule.
     """
 
     head: Schedule | None
@@ -60,16 +63,23 @@ def by_the_clock(images: int, batch_size: int, peak_rate: float, replays: bool, 
         replays: whether the backbone's maps can be replayed, and are worth it.
         backbone_learns: whether any of its stages is trainable.
     """
-    one_pass = math.ceil(images / batch_size)
+    one_pass, useful = math.ceil(images / batch_size), math.ceil(_useful_images(images) / batch_size)
 
-    def schedule(share: float, uses: int, last_share: float = 0.0) -> Schedule:
-        least = math.ceil(share * one_pass) * uses
-        most = max(math.ceil(share * _useful_images(images) / batch_size), least)
-        return Schedule(peak_rate, most, share * SECONDS_ON_A_CPU, least, last_share)
+    def schedule(most: int, least: int, share_of_time: float = 1.0) -> Schedule:
+        return Schedule(peak_rate, max(most, least), share_of_time * SECONDS_ON_A_CPU, least)
 
     if not replays:
-        return Schedules(None, schedule(1, 1))
+        return Schedules(None, schedule(useful, one_pass))
     if not backbone_learns:
-        return Schedules(schedule(1, USES), None)
+        return Schedules(schedule(useful, one_pass * USES), None)
+    most, least = (math.ceil(_SHARE_OF_IMAGES_FOR_NEW_LAYERS * steps) for steps in (useful, one_pass))
+    head = schedule(min(most, _STEPS_FOR_NEW_LAYERS), least * USES, _MOST_TIME_FOR_NEW_LAYERS)
     # The first phase has no need to settle, since the second goes on from it.
-    return Schedules(schedule(_SHARE_FOR_NEW_LAYERS, USES, last_share=0.3), schedule(1 - _SHARE_FOR_NEW_LAYERS, 1))
+    return Schedules(replace(head, last_share=0.3), schedule(useful, one_pass))
+
+
+def what_is_left(whole: Schedule, steps: int, seconds: float) -> Schedule:
+    """The second phase's schedule, once the first has taken so many steps and seconds of the whole."""
+    least = max(whole.least_steps - math.ceil(steps / USES), 1)
+    seconds_left = max(whole.seconds - seconds, (1 - _MOST_TIME_FOR_NEW_LAYERS) * whole.seconds)
+    return replace(whole, steps=max(whole.steps - steps, least), seconds=seconds_left, least_steps=least)

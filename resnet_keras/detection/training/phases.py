@@ -6,7 +6,7 @@ from typing import Any
 
 from resnet_keras.detection import network
 from resnet_keras.detection.model import FasterRCNN
-from resnet_keras.detection.training.pacing import Schedules
+from resnet_keras.detection.training.pacing import Schedules, what_is_left
 from resnet_keras.detection.training.replay import Replay
 from resnet_keras.detection.training.validating import Validator
 from resnet_keras.training.batches import Batches
@@ -42,17 +42,15 @@ class Phases:
         """Run the phases that have a schedule and are not done. The last one is validated."""
         self.model.is_learning = True
         head, detector = schedules
-        if head and not detector:
-            self._train_new_layers(head, 0, validator)
-        if head and detector and not self.run.has("detector"):
-            # It begins with the images that the next phase may have no time for.
-            self._train_new_layers(head, detector.least_steps, None)
+        if head:
+            steps, seconds = self._train_new_layers(head, None if detector else validator)
+            detector = detector and what_is_left(detector, steps, seconds)
         if detector:
             fit(self.run, "detector", self._task(self._losses, self.backbone_share), self.batches, detector, validator)
 
-    def _train_new_layers(self, schedule: Schedule, first_batch: int, validator: Validator | None) -> None:
-        replay = Replay(self.model, self.batches, self.precision, first_batch)
-        fit(self.run, "head", self._task(replay.figures, backbone_share=0), replay, schedule, validator)
+    def _train_new_layers(self, schedule: Schedule, validator: Validator | None) -> tuple[int, float]:
+        replay = Replay(self.model, self.batches, self.precision)
+        return fit(self.run, "head", self._task(replay.figures, backbone_share=0), replay, schedule, validator)
 
     def _losses(self, inputs: Any, truth: Any) -> Figures:
         return self.model.losses_of(inputs, truth, self.model(inputs))

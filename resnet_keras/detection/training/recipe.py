@@ -58,7 +58,7 @@ def train(
         variant: which library's graph the backbone has, where the weights do not tell.
         trainable: True, False, or the backbone's stages that learn.
         epochs: None for about ten minutes on a CPU, and for about 12,000 images on a GPU or on several devices.
-        batch_size: over all devices. None: 8 for each GPU, and 2 for each CPU, or 4 at a size up to 320.
+        batch_size: over all devices. None: 8 for each GPU, and 2 for each CPU, or 4 of images or crops up to 320.
         learning_rate: Adam's peak rate for the new layers. None: 4e-4 on a CPU, and 1e-3 on a GPU. A pretrained
             backbone gets a quarter of it on a CPU, and a tenth on a GPU.
         size: the short side that images are resized to. None: see `fit_to`.
@@ -79,11 +79,12 @@ def train(
     is_timed = epochs is None and devices.count == 1 and not hardware.gpus()
 
     fitted = fit_to(data, size or defaults.size) | defaults.parts
-    batch_size = batch_size or defaults.batch_size(fitted["size"], devices.count)
     most_to_score = validating.quick_to_score(fitted["size"]) if is_timed else sys.maxsize
     training, held_out = _split(data, defaults.held_out if validation is None else validation, most_to_score, seed)
     if held_out:
         fitted["most_objects"] = max(fitted["most_objects"], room_for_objects(held_out))
+    crop = feeding.crop_side(training, fitted["size"], is_timed)
+    batch_size = batch_size or defaults.batch_size(crop or fitted["size"], devices.count)
     if epochs is None and not is_timed:
         epochs = pacing.epochs_of_a_long_run(len(training))
 
@@ -119,7 +120,7 @@ def train(
 
         variety = Variety(mirror, strong=pacing.gains_from_strong_variety(len(training), epochs, model.size))
         batches = feeding.training_batches(
-            training, model.classes, model.size, batch_size, seed, variety, inputs.value_range
+            training, model.classes, model.size, batch_size, seed, variety, inputs.value_range, is_timed
         )
         if epochs:
             schedules = pacing.Schedules(None, Schedule(learning_rate, epochs * batches.per_epoch))
@@ -159,7 +160,7 @@ def _digest_of(data: Iterable[AnnotatedImage], file_digests: Sequence[str]) -> s
 def _describe(run: Run, model: FasterRCNN, training: Annotations, held_out: Annotations | None, is_timed: bool) -> None:
     validated = f"validating on {len(held_out)} others" if held_out else "none is held out to validate on"
     run.say(f"Training on {len(training)} images, and {validated}")
-    crops = f", in crops of {side}x{side}" if (side := feeding.crop_side(training, model.size)) else ""
+    crops = f", in crops of {side}x{side}" if (side := feeding.crop_side(training, model.size, is_timed)) else ""
     run.say(f"Short side {model.size}{crops}, with room for {model.settings.most_objects} objects in an image")
     run.say("Anchors " + ", ".join(f"{width:g}x{height:g}" for width, height in model.anchors))
     run.say("Anchor coverage: " + ", ".join(f"{name} {share:.0%}" for name, share in coverage(model, training).items()))

@@ -23,16 +23,16 @@ class Replay(Steps):
     """Batches with the backbone's maps in the place of the images. Of each `USES` steps, the first brings a new one.
 
     The others repeat a recent one, out of as many as fit in `MOST_BYTES`. Which one is a function of the step, so a
-    resumed run, which computes the maps again, gets the same.
+    resumed run, which computes the maps again, gets the same. Each epoch's batches come last first, since a phase that
+    follows starts with the first, and may have no time for all.
 
     Args:
         model: the detector. Its backbone must not change while this is used.
         batches: those with images.
         precision: of the backbone. Its maps are kept in bfloat16.
-        first: the number of the batch to begin with.
     """
 
-    def __init__(self, model: FasterRCNN, batches: Steps, precision: str, first: int = 0) -> None:
+    def __init__(self, model: FasterRCNN, batches: Steps, precision: str) -> None:
         super().__init__(batches.size, batches.per_epoch)
         backbone, new_layers = network.halves(model.pyramid)
         frozen = FrozenModel(backbone, precision)
@@ -43,11 +43,10 @@ class Replay(Steps):
 
         self._model, self._batches, self._new_layers = model, batches, rewrite(new_layers, precision)
         self._backbone = Program(maps_of, [Input((None, None, None, 3), "uint8"), Input((None, 2), "int32")], xla=False)
-        self._first = first
         self._kept: dict[int, Any] = {}
         self._lock = threading.Lock()
-        # Batches differ in size, so the first few stand for all.
-        self._capacity = max(int(MOST_BYTES / np.mean([_bytes_of(self._batch(number)) for number in range(USES)])), 1)
+        # Batches differ in size, so the largest of the first few stands for all.
+        self._capacity = max(MOST_BYTES // max(_bytes_of(self._batch(number)) for number in range(USES)), 1)
 
     def at(self, step: int, part: slice = WHOLE) -> Any:
         newest, use = divmod(step, USES)
@@ -57,7 +56,8 @@ class Replay(Steps):
     def _batch(self, number: int) -> Any:
         with self._lock:
             if number not in self._kept:
-                inputs, truth = self._batches.at(self._first + number)
+                epoch, place = divmod(number, self.per_epoch)
+                inputs, truth = self._batches.at((epoch + 1) * self.per_epoch - 1 - place)
                 maps = self._backbone(inputs["image"], inputs["extent"])
                 self._kept[number] = {"maps": maps, "extent": inputs["extent"]}, truth
             batch = self._kept[number]
