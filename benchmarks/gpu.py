@@ -25,7 +25,7 @@ from resnet_keras.utils import hardware
 ON_GPU = bool(hardware.gpus())
 PRECISION = training_precision(None)
 LARGE_BATCH, FILES, ROUNDS = (256, 20_000, 7) if ON_GPU else (4, 20, 1)
-SIZE, BATCH_SIZE, STEPS = (640, 16, 30) if ON_GPU else (96, 2, 2)  # the detector's
+SIZE, BATCH_SIZE, STEPS_IN_AN_EPOCH, STEPS = (640, 16, 120, 20) if ON_GPU else (96, 2, 2, 2)  # the detector's
 
 
 def pytorch_resnet50(batch):
@@ -96,18 +96,19 @@ def classification(folder, given):
 
 
 def detector(folder):
-    data = photos.annotated(folder, STEPS * BATCH_SIZE, (SIZE, SIZE))
+    data = photos.annotated(folder, STEPS_IN_AN_EPOCH * BATCH_SIZE, (SIZE, SIZE))
     theirs = TorchvisionDetector(data, SIZE, BATCH_SIZE, PRECISION, workers=min(hardware.cores(), 8) if ON_GPU else 0)
 
-    # The rates are those that `train` prints. The first epoch compiles, and the last one writes a checkpoint.
+    # The rates are those that `train` prints when it validates. The first two epochs compile and write a checkpoint.
+    validation = rk.detection.Annotations([data[0]])
     with contextlib.redirect_stderr(io.StringIO()) as log:
         options = {"batch_size": BATCH_SIZE, "size": SIZE, "learning_rate": 1e-5, "epochs": ROUNDS + 2}
-        ours = rk.detection.train(data, f"{folder}/run", 0.0, weights=None, **options)
-    rates = np.array(re.findall(r"epoch \d+: ([\d.]+) images/s", log.getvalue())[1:-1], float)
+        ours = rk.detection.train(data, f"{folder}/run", validation, weights=None, **options)
+    rates = np.array(re.findall(r"epoch \d+: ([\d.]+) images/s", log.getvalue())[2:], float)
     times = race({"torchvision": theirs.train}, ROUNDS, 1) | {"**train**": BATCH_SIZE / rates}
     report(f"Training the detector at {SIZE}, batch {BATCH_SIZE}, per image", times, ["torchvision"], BATCH_SIZE)
 
-    paths = [image.path for image in data]
+    paths = [image.path for image in data][: STEPS * BATCH_SIZE]
     contestants = {
         "torchvision": lambda: [theirs.detect() for _ in range(STEPS)],
         "**detect**": partial(ours.detect, paths, precision=PRECISION),
