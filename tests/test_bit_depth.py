@@ -127,7 +127,8 @@ def test_the_command_takes_a_range(tmp_path, capsys):
     rk.save_weights(tiny(), tmp_path / "w.h5")
     Image.fromarray(GRAY).save(tmp_path / "plain.png")
     images = [str(tmp_path / "plain.png"), str(tiff(tmp_path / "ct.tif", on_range(GRAY, -1024, 3071, np.int16)))]
-    assert run(["embed", *images, "--weights", str(tmp_path / "w.h5"), "--value-range", "-1024", "3071"]) == 0
+    for image in images:  # On some processors, the last digit depends on an image's place in its batch.
+        assert run(["embed", image, "--weights", str(tmp_path / "w.h5"), "--value-range", "-1024", "3071"]) == 0
     plain, deep = (line.partition("\t")[2] for line in capsys.readouterr().out.splitlines())
     assert plain == deep
 

@@ -1,3 +1,4 @@
+import runpy
 import subprocess
 
 import pytest
@@ -69,6 +70,17 @@ def test_what_is_not_mended_is_listed_with_its_line(tmp_path, capsysbinary):
     places = ["keras_frcnn/vgg.py", "mine.py:2", "mine.py:3", "mine.py:4", "older.py:2", "older.py:2"]
     assert [note.partition(": ")[0] for note in notes] == places
     assert "hides a failed load" in notes[2] and "not Python 3" in notes[5]
+
+
+def test_training_gets_the_images_that_its_parser_files_under_train_and_val(tmp_path, capsysbinary):
+    write_checkout(tmp_path)
+    (tmp_path / "mine.py").write_text(
+        "images = [{'imageset': name} for name in ('', 'val', 'test')]\n"
+        "images[0]['imageset'] = 'train'\n"
+        "chosen = [image['imageset'] for image in images if image['imageset'] == 'trainval']\n"
+    )
+    migrated(tmp_path, capsysbinary)
+    assert runpy.run_path(str(tmp_path / "mine.py"))["chosen"] == ["train", "val"]
 
 
 def test_another_project_is_refused_by_name(tmp_path, capsys):

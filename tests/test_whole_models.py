@@ -141,7 +141,7 @@ def test_no_detector_is_written_in_part(tmp_path, capsys):
     assert "records its own depth" in capsys.readouterr().err
     w.classic("theirs.hdf5", weights_of(detector()))
     assert run(["export", "theirs.hdf5", "m.tflite"]) == 1
-    assert "holds a detector" in capsys.readouterr().err
+    assert "needs the config.pickle" in capsys.readouterr().err
     with pytest.raises(ValueError, match=r"save it as a \.keras"):
         model.save("detector.h5")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["ours.keras", "theirs.hdf5"]

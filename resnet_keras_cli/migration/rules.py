@@ -108,6 +108,13 @@ _CRASHES = [
         when=_PASSES_A_SPLIT,
     ),
     Rule(r"^def get_data\((\w+)\):", r"def get_data(\1, imageset=None):", "pascal_voc_parser.py", when=_PASSES_A_SPLIT),
+    # you359's parser files each image of "trainval" under "train" or "val", so its training waits for images for ever.
+    Rule(
+        r"(\bif \w+\['imageset'\]) == 'trainval'\]",
+        r"\1 in ('trainval', 'train', 'val')]",
+        unless=r"\['imageset'\] == 'val'",
+        when=r"\['imageset'\] = 'train'$",
+    ),
     Rule(r"\bmean_overlapping_boxes\b", "mean_overlapping_bboxes"),
     # Once errors are no longer swallowed, an image without any background among its RoIs must not end the run.
     Rule(

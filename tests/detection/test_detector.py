@@ -9,7 +9,6 @@ from PIL import Image
 
 from resnet_keras import detection, export
 from resnet_keras.detection.training import recipe
-from resnet_keras.exporting import detectors
 from resnet_keras_cli import run
 from tests.detection import shapes
 from tests.detection.comparing import assert_same_objects
@@ -78,7 +77,7 @@ def test_the_commands(trained, folder, tmp_path, capsys):
     assert run(["train", str(folder), "--out", model, "--validation", "0.2", "--val-data", str(folder)]) == 1
     assert "--validation holds out" in capsys.readouterr().err
     assert run(["detect", image, image]) == 1
-    assert "not a whole .keras file" in capsys.readouterr().err
+    assert "it is not an HDF5, .keras" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -106,7 +105,8 @@ def test_boxes_do_not_depend_on_the_batch_size(trained, folder):
 
 
 def test_a_detector_export_that_differs_is_not_kept(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr(detectors, "resized", lambda image, size, real=detectors.resized: 255 - real(image, size))
+    real = type(trained.resizing).batch_in_graph
+    monkeypatch.setattr(type(trained.resizing), "batch_in_graph", lambda rule, x, size: real(rule, 255 - x, size))
     with pytest.raises(ValueError, match="was not kept: its boxes differ"):
         export(trained, tmp_path / "folder")
     assert not list(tmp_path.iterdir())

@@ -44,7 +44,7 @@ def test_winograd_matrices_correlate(tiles, seed):
 
 @pytest.mark.parametrize(
     ("variant", "sampling", "rewritten"),
-    [("keras-frcnn", "tf1", True), ("keras-frcnn", "align", False), ("torchvision", "tf2", False)],
+    [("keras-frcnn", "tf1", True), ("keras-frcnn", "align", True), ("torchvision", "tf2", False)],
 )
 def test_the_roi_head_with_many_few_and_no_rois(variant, sampling, rewritten):
     model = randomise(detector(frcnn.Network(variant, TINY, sampling)))
