@@ -11,6 +11,7 @@ import numpy as np
 
 import resnet_keras as rk
 from benchmarks.timing import report
+from resnet_keras.training.strategy import training_precision
 from resnet_keras.utils import hardware
 
 ROUNDS = 3
@@ -41,7 +42,7 @@ def ours_on_folder(precision):
 
 
 contestants = {"test_frcnn.py": script}
-for precision in ("float32", "bfloat16"):
+for precision in dict.fromkeys(["float32", training_precision(None)]):  # bfloat16 only where the hardware has it
     contestants[f"**{precision}, one photo**"] = partial(ours, precision)
     contestants[f"**{precision}, the folder**"] = partial(ours_on_folder, precision)
 # Each one's first photo is left out, since it pays for the tracing.
