@@ -70,7 +70,10 @@ class Network:
     RoiPoolingConv = RoiPoolingConv
 
     def __post_init__(self) -> None:
-        traits_of(self.variant)
+        if traits_of(self.variant).preactivation:
+            raise ValueError(
+                "keras-frcnn needs a feature map of stride 16 after stage 4, which ResNet v2 does not have"
+            )
         one_of("depth", self.depth, DEPTHS)
         one_of("sampling", self.sampling, SAMPLINGS)
 

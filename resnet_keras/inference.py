@@ -148,10 +148,13 @@ def preprocessing_of(graph: ModelGraph) -> Pixels:
 
 
 def _gives_logits(graph: ModelGraph) -> bool:
-    """Whether neither the last dense layer nor anything after it has an activation."""
+    """Whether neither the last dense layer nor anything after it has an activation, other than a log-softmax."""
     last_dense = [node for node in graph.nodes if node.kind == "Dense"][-1]
     ending = graph.nodes[graph.nodes.index(last_dense) :]
-    return all(node.config.get("activation", "linear") == "linear" and node.kind != "Softmax" for node in ending)
+    return all(
+        node.config.get("activation", "linear") in ("linear", "log_softmax") and node.kind != "Softmax"
+        for node in ending
+    )
 
 
 def _probabilities(logits: np.ndarray) -> np.ndarray:

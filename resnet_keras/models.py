@@ -15,16 +15,16 @@ from resnet_keras.network import blocks
 from resnet_keras.network.base import Tensor
 from resnet_keras.network.dilation import stage_dilation
 from resnet_keras.network.facts import Facts
+from resnet_keras.network.plain_layers import global_pool
 from resnet_keras.network.style import Style
 from resnet_keras.network.variants import DEPTHS
 from resnet_keras.planning import Plan, Request, plan
 from resnet_keras.utils.files import PathLike
-from resnet_keras.weights.identify import WeightFile
+from resnet_keras.utils.pixels import StatedPixels, stated_pixels
 from resnet_keras.weights.load import fill
 from resnet_keras.weights.opening import open_weights, resolve
 from resnet_keras.weights.preprocessing import Preprocessing
-
-_POOLS = {"avg": keras.layers.GlobalAveragePooling2D, "max": keras.layers.GlobalMaxPooling2D}
+from resnet_keras.weights.rebuilding import Rebuilder
 
 
 def resnet(
@@ -43,30 +43,42 @@ def resnet(
     input_tensor: Tensor | None = None,
     include_preprocessing: bool = True,
     name: str | None = None,
+    *,
+    pixels: StatedPixels | None = None,
+    part: str | None = None,
+    width_factor: int | None = None,
 ) -> keras.Model:
     """Build a ResNet as a flat functional model, and load its weights.
 
     Args:
         depth: 18, 34, 50, 101 or 152. None: what the weights hold, else 50.
-        weights: "imagenet" (the best for this variant and depth), a preset, a path, or None for random ones.
+        weights: "imagenet" (the best for this variant and depth), a preset, a path, "hf://owner/name", or None
+            for random ones.
         variant: which library's graph. None: what the weights need, else "torchvision".
         include_top: whether to end in a classifier. None: if the weights have one, or are None.
         classes: a count or a list of names. The top is new where this differs from the weights' classes.
         classifier_activation: such as "softmax", or None for logits. "auto": the one that the file records for its
             top, else a softmax, or a sigmoid for a single class.
         outputs: "C4" for that stage's feature map, or ("C3", "C4", "C5") for a dict of them. There is then no top.
-        pooling: "avg" or "max" to pool the feature maps, without a top.
+        pooling: "avg" or "max" to pool the feature maps, without a top. With `include_top=True` or `classes`, it
+            is the pool of a top that is new, or whose file does not record it.
         trainable: True, False, or the stages that learn, such as (4, 5). The stem is 1. A top always learns.
         norm: "fixed" for `FixedBatchNormalization`, or "batch" for Keras's `BatchNormalization`.
         output_stride: 32, or 16 or 8 to dilate the last stages. None: what the weights were saved with, else 32.
-        input_shape: (height, width, channels). None: any height and width, or the fixed shape of a model that was
-            built here and is reopened whole. The stem is adapted to other channel counts.
+        input_shape: (height, width, channels). None: any height and width, unless the file's layers need their own,
+            or it holds a model that was built here with a fixed shape. The stem is adapted to other channel counts.
         input_tensor: a Keras tensor to build on, in the place of a new input.
-        include_preprocessing: whether the model takes RGB in 0..255 and normalises it as its weights need.
+        include_preprocessing: whether the model takes RGB in 0..255 and normalises it as its weights need. False also
+            leaves out any other layer that the file has in front of its stem.
         name: the model's name.
+        pixels: what the stem was trained on, where the file does not record it: "caffe", "torch", "0..1", "-1..1",
+            "0..255", or a dict of `mean`, `std` and optionally `bgr`. The model still takes RGB in 0..255.
+        part: which network of several in one PyTorch file, by its prefix or key, such as "encoder_q".
+        width_factor: 2 for Wide ResNet. None: what the weights hold, else 1.
 
     Raises:
-        WeightsError: the weights cannot be read, or are not those of the network that is asked for.
+        WeightsError: the weights cannot be read, or are not those of the network that is asked for, or
+            their file leaves out a fact that has to be stated.
 
     Example:
         >>> backbone = rk.resnet(depth=18, outputs=("C4", "C5"), trainable=(5,))
@@ -84,14 +96,19 @@ def resnet(
         output_stride=output_stride,
         input_shape=input_shape,
         include_preprocessing=include_preprocessing,
+        pixels=stated_pixels(pixels),
+        width_factor=width_factor,
     )
     learning = learning_stages(trainable)
-    opened = nullcontext() if weights is None else open_weights(resolve(weights, variant, depth))
+    opened = nullcontext() if weights is None else open_weights(resolve(weights, variant, depth), part)
     # Variables are allocated only when this scope ends, so those that the file fills never get a random start.
     with keras.StatelessScope(), opened as file:
-        planned = plan(request, file)
-        model = _build(planned, norm, input_tensor, name)
-        _fill(model, planned, file)
+        planned, rebuilder = plan(request, file), Rebuilder(file)
+        model = _build(planned, rebuilder, norm, input_tensor, name)
+        graph = ModelGraph(model)
+        if file:
+            fill(graph, file, pixels=request.pixels, sources=rebuilder.sources)
+    _label(graph, planned)
     if input_tensor is not None:
         refuse_leftover_steps(model)
     # Stages are frozen only now, since a variable that is frozen when it is allocated can never be thawed.
@@ -99,50 +116,59 @@ def resnet(
     return model
 
 
-def _build(planned: Plan, norm: str, input_tensor: Tensor | None, name: str | None) -> keras.Model:
+def _build(
+    planned: Plan, rebuilder: Rebuilder, norm: str, input_tensor: Tensor | None, name: str | None
+) -> keras.Model:
     image = keras.Input(planned.input_shape, name="image") if input_tensor is None else input_tensor
     if len(image.shape) != 4 or image.shape[-1] is None or keras.config.image_data_format() != "channels_last":
         raise ValueError(f"the input must be channels_last, (height, width, channels), not {image.shape[1:]}")
 
-    x = Preprocessing(planned.pixels)(image) if planned.include_preprocessing and planned.pixels else image
+    x = rebuilder.front(image, planned.front.before)
+    if planned.include_preprocessing and planned.pixels:
+        x = Preprocessing(planned.pixels)(x)
+    x = rebuilder.front(x, planned.front.after)
     facts = Facts(pixels=planned.pixels, channels=image.shape[-1])
     x = blocks.stem_with_facts(x, Style(planned.variant, norm, trainable=True), DEPTHS[planned.depth].width, facts)
     feature_maps = {}
     for number in (2, 3, 4, 5):
         dilation = stage_dilation(number, planned.output_stride)
-        x = blocks.stage(x, number, planned.depth, variant=planned.variant, norm=norm, dilation=dilation)
+        x = blocks.stage(
+            x,
+            number,
+            planned.depth,
+            variant=planned.variant,
+            norm=norm,
+            dilation=dilation,
+            width_factor=planned.width_factor,
+        )
         feature_maps[f"C{number}"] = x
         if feature_maps.keys() >= set(planned.feature_maps):
             break
 
     sources = keras.utils.get_source_inputs(image)
     inputs = sources[0] if len(sources) == 1 else sources
-    return keras.Model(inputs, _ending(planned, feature_maps), name=name or _unused_name(f"resnet{planned.depth}"))
+    top = planned.top
+    outputs = rebuilder.top(feature_maps["C5"], top.ending, top.is_new) if top else _features(planned, feature_maps)
+    return keras.Model(inputs, outputs, name=name or _unused_name(f"resnet{planned.depth}"))
 
 
-def _ending(planned: Plan, feature_maps: dict[str, Tensor]) -> Tensor | dict[str, Tensor]:
-    """What the model gives: class scores, one feature map, or a dict of them."""
-    if top := planned.top:
-        x = keras.layers.GlobalAveragePooling2D(name="avg_pool")(feature_maps["C5"])
-        # A softmax needs float32, even under mixed precision.
-        return keras.layers.Dense(top.classes, top.activation, dtype="float32", name=f"fc{top.classes}")(x)
+def _features(planned: Plan, feature_maps: dict[str, Tensor]) -> Tensor | dict[str, Tensor]:
+    """What a model without a top gives: one feature map, or a dict of them."""
 
     def pooled(map_name: str, layer_name: str) -> Tensor:
         x = feature_maps[map_name]
-        return _POOLS[planned.pooling](name=layer_name)(x) if planned.pooling else x
+        return global_pool(planned.pooling).build(layer_name)(x) if planned.pooling else x
 
     if planned.gives_dict:
         return {map_name: pooled(map_name, f"{map_name}_pool") for map_name in planned.feature_maps}
     return pooled(planned.feature_maps[0], f"{planned.pooling}_pool")
 
 
-def _fill(model: keras.Model, planned: Plan, file: WeightFile | None) -> None:
-    """Load the file's weights and labels. Labels that the caller has given win over the file's."""
-    graph, top = ModelGraph(model), planned.top
-    if file:
-        fill(graph, file, new_head=top is not None and top.is_new)
-    if top and top.labels:
-        graph.adopt(Facts(pixels=planned.pixels, labels={model.layers[-1].name: top.labels}))
+def _label(graph: ModelGraph, planned: Plan) -> None:
+    """Give the top its class names. Those of the caller win over the file's."""
+    if planned.top and planned.top.labels:
+        last_dense = [node for node in graph.nodes if node.kind == "Dense"][-1]
+        graph.adopt(Facts(pixels=planned.pixels, labels={last_dense.name: planned.top.labels}))
 
 
 def _unused_name(name: str) -> str:

@@ -1,8 +1,9 @@
 """The command's arguments. Each becomes a keyword of the function of the same name in `commands`."""
 
 import argparse
+import json
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,6 +24,22 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _pixels(text: str) -> Any:
+    try:
+        return json.loads(text) if text.startswith("{") else text.lower()
+    except ValueError:
+        raise argparse.ArgumentTypeError(f'expected a name, or {{"mean": ..., "std": ...}}, not {text!r}') from None
+
+
+def _activation(text: str) -> str | None:
+    return None if text.lower() == "none" else text.lower()
+
+
+def _with_values_attached(argv: Sequence[str]) -> list[str]:
+    """argparse would take the value in `--pixels -1..1` for an option."""
+    return "\0".join(argv).replace("--pixels\0-1..1", "--pixels=-1..1").split("\0") if argv else []
+
+
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     """An option that is not given is left out, so that the library's default holds."""
     parser = _Parser(prog="resnet-keras", description="ResNet for Keras 3. Results go to stdout, progress to stderr.")
@@ -33,9 +50,23 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
     def network(sub: argparse.ArgumentParser, weights: bool = True) -> None:
         if weights:
-            sub.add_argument("--weights", help="imagenet (the default), a preset, or a weight file")
+            sub.add_argument("--weights", help="imagenet (the default), a preset, a weight file, or hf://owner/name")
         sub.add_argument("--depth", type=int, help="18, 34, 50, 101 or 152 (default: what the weights hold, else 50)")
         sub.add_argument("--variant", help="the graph, where the weights do not tell")
+
+    def part(sub: argparse.ArgumentParser) -> None:
+        sub.add_argument("--part", metavar="KEY", help="which network of several in a PyTorch file, such as encoder_q")
+
+    def unrecorded(sub: argparse.ArgumentParser, stride: bool = True, top: bool = True) -> None:
+        part(sub)
+        group = sub.add_argument_group("what a weight file does not record")
+        choices = 'caffe, torch, 0..1, -1..1, 0..255, or {"mean": [...], "std": [...]}'
+        group.add_argument("--pixels", type=_pixels, help=f"what its stem was trained on: {choices}")
+        if stride:
+            group.add_argument("--output-stride", type=int, choices=(32, 16, 8), help="less than 32 if it is dilated")
+        if top:
+            group.add_argument("--pooling", choices=("avg", "max"), help="that of its top")
+            group.add_argument("--classifier-activation", type=_activation, help="softmax, sigmoid, or none")
 
     def value_range(sub: argparse.ArgumentParser) -> None:
         meaning = "the values of black and white in images that are not 8-bit, such as 0 4095"
@@ -82,23 +113,27 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     sub = command("classify", "label images")
     sub.add_argument("images", nargs="*", help="files or folders (default: a bundled photo)")
     network(sub)
+    unrecorded(sub)
     sub.add_argument("--top", type=_positive, help="labels per image (default: 5)")
     results(sub, "int8")
 
     sub = command("embed", "turn images into feature vectors")
     sub.add_argument("images", nargs="+", help="files or folders")
     network(sub)
+    unrecorded(sub, top=False)
     sub.add_argument("--out", metavar="FILE.npz", help="write the arrays `images` and `embeddings` instead of printing")
     results(sub, "int8")
 
     sub = command("inspect", "say what a weight file is, and how to open it")
     sub.add_argument("file")
+    part(sub)
     sub.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
 
     sub = command("convert", "turn any ResNet weight file into our h5, or a .keras model")
     sub.add_argument("weights", help="imagenet, a preset, or a weight file")
     sub.add_argument("target", help="ends in .h5 or .keras")
     network(sub, weights=False)
+    unrecorded(sub)
     sub.add_argument("--backbone", action="store_true", help="of a detector, write the backbone alone")
     old_settings(sub)
 
@@ -106,11 +141,13 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     sub.add_argument("source", nargs="?", help="the same as --weights; also a detector, or the folder of its run")
     sub.add_argument("target", help="a .tflite or .onnx file, or a folder for a SavedModel")
     network(sub)
+    unrecorded(sub)
     old_settings(sub)
 
     sub = command("finetune", "train a classifier on a folder per class")
     sub.add_argument("folder")
     training(sub, "5", "imagenet (the default)", "by the size of the data")
+    unrecorded(sub, stride=False, top=False)
     sub.add_argument("--no-augment", dest="augment", action="store_false")
     sub.add_argument("--norm", choices=("fixed", "batch"), help="default: fixed")
 
@@ -149,4 +186,4 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     sub = command("migrate", "print the patch that moves a keras-frcnn checkout to Keras 3; it changes nothing itself")
     sub.add_argument("checkout", help="the folder with train_frcnn.py")
 
-    return parser.parse_args(argv)
+    return parser.parse_args(_with_values_attached(argv))

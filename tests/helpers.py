@@ -11,13 +11,14 @@ import numpy as np
 import pytest
 
 import resnet_keras as rk
-from resnet_keras.network.variants import DEPTHS, Depth
+from resnet_keras.network.variants import DEPTHS, VARIANTS, Depth
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
 REAL = ROOT / "tests" / "real"
 needs_shared = pytest.mark.skipif(not SHARED.parent.is_dir(), reason="the reference data in ../shared is absent")
 
+V1_VARIANTS = [name for name, traits in VARIANTS.items() if not traits.preactivation]
 TINY, TINY_BASIC, TINY_DEEPER = 20, 12, 23
 DEPTHS[TINY] = Depth((2, 1, 2, 1), bottleneck=True, width=4)
 DEPTHS[TINY_DEEPER] = Depth((2, 1, 3, 1), bottleneck=True, width=4)

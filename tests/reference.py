@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 GRAPHS = {
     "torchvision": (True, 1e-5, 1, 3),
     "pytorch-frcnn": (False, 1e-5, "ceil", 3),
+    "detectron2": (False, 1e-5, 1, 3),
     "keras-applications": (False, 1.001e-5, 1, 3),
     "keras-2.2": (False, 1e-3, 1, 3),
     "keras-frcnn": (False, 1e-3, 0, 3),

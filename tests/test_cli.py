@@ -14,7 +14,7 @@ from tests.weights import writing as w
 
 @pytest.fixture
 def weights(tmp_path):
-    return str(w.classic(tmp_path / "old.h5", weights_of(tiny("keras-2.2")), ["pool1_pad"]))
+    return str(w.classic(tmp_path / "old.h5", weights_of(tiny("keras-2.2", classes=1000)), ["pool1_pad"]))
 
 
 def test_classify_labels_the_bundled_photo(pretrained, capsys):

@@ -15,7 +15,7 @@ def path(tmp_path_factory):
 
 def test_own_layers_and_a_left_out_top_are_reported(path):
     model = by_hand(head=[layers.GlobalAveragePooling2D(), layers.Dense(2, name="<b>mine")])
-    report = rk.load_weights(model, path)
+    report = rk.load_weights(model, path, new_head=True)
     assert (len(report.loaded), report.left, report.unused, report.adapted) == (46, ["<b>mine"], ["fc5"], {})
     assert "left as it was  1   <b>mine" in str(report)
     assert "&lt;b&gt;mine" in report._repr_html_()

@@ -6,13 +6,23 @@ from hypothesis import strategies as st
 
 import resnet_keras as rk
 from resnet_keras.network.layer_names import position_of
-from resnet_keras.network.variants import VARIANTS
 from tests import reference
-from tests.helpers import TINY, TINY_BASIC, assert_close, by_hand, finish, pixels, randomise, start_python, tiny
+from tests.helpers import (
+    TINY,
+    TINY_BASIC,
+    V1_VARIANTS,
+    assert_close,
+    by_hand,
+    finish,
+    pixels,
+    randomise,
+    start_python,
+    tiny,
+)
 
 
 @pytest.mark.parametrize("depth", [TINY, TINY_BASIC])
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", V1_VARIANTS)
 def test_each_variant_equals_numpy_on_odd_and_even_sizes(variant, depth):
     model = tiny(variant, depth=depth, include_top=False, include_preprocessing=False)
     for x in (pixels(45, 64) / 255, pixels(66, 39) / 255):
@@ -40,7 +50,7 @@ def test_parameter_counts_are_torchvisions():
 
 
 @settings(max_examples=12)
-@given(st.sampled_from(list(VARIANTS)), st.sampled_from([32, 16, 8]), st.integers(8, 99), st.integers(8, 99))
+@given(st.sampled_from(V1_VARIANTS), st.sampled_from([32, 16, 8]), st.integers(8, 99), st.integers(8, 99))
 def test_stages_tell_the_true_shapes(variant, output_stride, height, width):
     model = rk.resnet(TINY, None, variant, outputs=("C2", "C3", "C4", "C5"), output_stride=output_stride)
     stages = rk.stages(model)

@@ -19,7 +19,9 @@ def unpack(name, folder):
     return folder / name
 
 
-@pytest.mark.parametrize("name", ["format_1.h5", "format_2.h5", "classifier_0.1.keras", "classifier_0.1.weights.h5"])
+@pytest.mark.parametrize(
+    "name", ["format_1.h5", "format_2.h5", "format_3.h5", "classifier_0.1.keras", "classifier_0.1.weights.h5"]
+)
 def test_classifiers(name, tmp_path):
     path, expected = unpack(name, tmp_path), np.load(STORED / "expected.npz")["logits"]
     models = [rk.resnet(weights=path, classifier_activation=None)]

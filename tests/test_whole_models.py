@@ -104,7 +104,7 @@ def test_export_keeps_a_bare_input_and_its_size():
 
 
 def test_what_is_added_to_bare_weights_is_said(capsys):
-    w.classic("old.h5", weights_of(tiny("keras-2.2")), ["pool1_pad"])
+    w.classic("old.h5", weights_of(tiny("keras-2.2", classes=1000)), ["pool1_pad"])
     assert run(["convert", "old.h5", "new.keras"]) == 0
     assert "Added preprocessing (BGR minus (103.939, 116.779, 123.68)), and a softmax" in capsys.readouterr().err
 
@@ -112,10 +112,9 @@ def test_what_is_added_to_bare_weights_is_said(capsys):
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ([layers.Resizing(32, 32, name="mine")], []),
-        ([layers.RandomCrop(32, 32, name="mine")], []),
+        ([layers.AveragePooling2D(2, name="mine")], []),
         ([], [layers.Flatten(name="mine")]),
-        ([], [layers.GlobalAveragePooling2D(), layers.Dense(4, name="mine"), layers.Dense(2)]),
+        ([], [layers.GlobalAveragePooling2D(), layers.Reshape((128,), name="mine"), layers.Dense(2)]),
         ([], [layers.Conv2D(2, 1, name="mine")]),
     ],
 )
@@ -129,7 +128,7 @@ def test_a_part_that_cannot_be_rebuilt_is_named_by_convert_and_stops_export(befo
 
 @pytest.mark.parametrize("name", ["new.keras", "new.h5"])
 def test_our_preprocessing_stays_where_a_step_before_it_is_left_out(name):
-    keras.Sequential([keras.Input((None, None, 3)), layers.Resizing(41, 64), tiny()]).save("m.keras")
+    keras.Sequential([keras.Input((None, None, 3)), layers.MaxPooling2D(1), tiny()]).save("m.keras")
     assert run(["convert", "m.keras", name]) == 0
     assert_close(rk.resnet(weights=name)(pixels()), tiny()(pixels()))
 

@@ -18,7 +18,7 @@ from resnet_keras.detection.choosing import NEVER
 from resnet_keras.detection.data.dataset import Annotations
 from resnet_keras.detection.detector import Detector, Found, Portable, checksum_of
 from resnet_keras.detection.resizing.padded import PaddedResizing
-from resnet_keras.detection.settings import SETTINGS_OF_FORMAT_1, Settings, backbone_weights
+from resnet_keras.detection.settings import SETTINGS_OF_FORMAT_1, Settings, backbone_weights, check_backbone
 from resnet_keras.detection.training import feeding
 from resnet_keras.detection.training.augmenting import Variety
 from resnet_keras.fast.cache import FrozenCache
@@ -105,6 +105,7 @@ class FasterRCNN(Detector):
         # The pyramid needs each level at half the resolution of the last, however the weights were trained.
         backbone = resnet(depth, weights, variant, outputs=outputs, trainable=stages, output_stride=32)
         graph = ModelGraph(backbone)
+        check_backbone(graph)
         graph.adopt(Facts(pixels=preprocessing_of(graph).with_range(value_range)))
         self.settings = Settings(
             classes=list(map(str, classes)),

@@ -58,8 +58,9 @@ def _resize_rule(graph: ModelGraph, inputs: list[keras.KerasTensor]) -> dict[str
     if pixels is None or len(inputs) != 1 or len(inputs[0].shape) != 4:
         return None
     height, width, _ = input_shape(inputs[0].shape, pixels)
+    scaling = "stretch the image to `cover`" if pixels.squash else "scale the image until it just covers `cover`"
     rule = {
-        "rule": "scale the image until it just covers `cover`, and cut `crop` from its centre; both are width, height",
+        "rule": f"{scaling}, and cut `crop` from its centre; both are width, height",
         "cover": [math.floor(side / pixels.crop) for side in (width, height)],
         "crop": [width, height],
         "interpolation": pixels.interpolation,

@@ -1,20 +1,26 @@
 """What a graph of nodes tells about the ResNet in it, and about what comes before and after."""
 
-import json
 import re
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 from resnet_keras.graph.node import Node
-from resnet_keras.network.dilation import Spacing, output_stride_of
-from resnet_keras.network.layer_names import SHORTCUT, STEM_CONV, STEM_NORM, Position, naming_of, position_of
+from resnet_keras.network.dilation import Spacing, has_preactivation_spacing, output_stride_of
+from resnet_keras.network.layer_names import (
+    FINAL_NORM,
+    PREACTIVATION,
+    SHORTCUT,
+    STEM_CONV,
+    Position,
+    naming_of,
+    position_of,
+)
+from resnet_keras.network.plain_layers import GEOMETRY
 from resnet_keras.network.variants import Traits
-from resnet_keras.utils.pixels import LARGEST_SIDE, Pixels
+from resnet_keras.utils.pixels import LARGEST_SIDE
 
 _BACKBONE_KINDS = {"Activation", "Add", "BatchNorm", "Conv2D", "Convolution2D", "MaxPooling2D", "Merge", "ReLU"}
 _ROI_KINDS = {"MergeRois", "RoiPoolingConv", "SplitRois"}
-_IMAGE_STEPS = {"CenterCrop", "Normalization", "Preprocessing", "Rescaling", "Resizing"}
-_AVERAGES = {"AveragePooling2D", "GlobalAveragePooling2D"}
 
 
 class LayerGraph:
@@ -22,12 +28,15 @@ class LayerGraph:
 
     Attributes:
         nodes: all of them, with nested models flattened.
+        outputs: the keys, or else the layer names, of its outputs.
+        keras_version: the major and minor version of the Keras that made it, or () if that is not known.
         naming: the library whose layer names the ResNet has, as a key of `NAMINGS`.
         positions: the node at each position of the ResNet.
     """
 
-    def __init__(self, nodes: list[Node]) -> None:
-        self.nodes = nodes
+    def __init__(self, nodes: list[Node], outputs: Sequence[str], keras_version: str) -> None:
+        self.nodes, self.outputs = nodes, list(outputs)
+        self.keras_version = tuple(map(int, re.findall(r"\d+", keras_version)[:2]))
         self.naming = naming_of(node.name for node in nodes)
         self.positions = {position: node for node in nodes if (position := self.position(node))}
 
@@ -39,6 +48,15 @@ class LayerGraph:
         """The first node whose class has this name."""
         return next((node for node in self.nodes if node.kind == kind), None)
 
+    def settings_of(self, node: Node) -> dict[str, Any]:
+        """The whole config of a node's layer."""
+        return node.config
+
+    @property
+    def is_preactivation(self) -> bool:
+        """Whether this is ResNet v2."""
+        return self.naming == PREACTIVATION
+
     def traits(self) -> Traits:
         """The traits that the graph shows. One on which its layers disagree matches no variant."""
         convs = self._convs()
@@ -46,10 +64,11 @@ class LayerGraph:
         stem_pool = self._stem_pool()
         return Traits(
             stride_on=_agreed(self._strided_convs()),
-            conv_bias=_agreed({node.has_bias for node in convs.values()}),
+            conv_bias=self.is_preactivation or _agreed({node.has_bias for node in convs.values()}),
             epsilon=_agreed({float(f"{node.config['epsilon']:.6g}") for node in norms}),
             stem_pool=stem_pool.padding if stem_pool else None,
             stem_conv=convs[STEM_CONV].padding if STEM_CONV in convs else None,
+            preactivation=self.is_preactivation,
         )
 
     def stage_strides(self) -> dict[int, int]:
@@ -64,14 +83,20 @@ class LayerGraph:
     def output_stride(self) -> int | None:
         """32, or 16 or 8 where the last stages are dilated. None if the strides and dilation fit none of these."""
         spacings = {position: Spacing(conv.stride, conv.dilation) for position, conv in self._convs().items()}
+        if self.is_preactivation:
+            return 32 if has_preactivation_spacing(spacings) else None
         return output_stride_of(spacings, self._roi_step())
 
     def stage_end(self, stage: int) -> Node:
-        """The ReLU that ends a stage: the reader of the first add after the stage's last norm."""
-        last_norm = self.positions[max(position for position in self.positions if position.stage == stage)]
-        adds = (node for node in self.nodes if node.kind in ("Add", "Merge"))
-        add = next((node for node in adds if last_norm in set(node.upstream())), last_norm)
-        return next((reader for reader in self.nodes if add in reader.inputs), add)
+        """The ReLU after a stage's last add. In ResNet v2 it is the add itself, or the ReLU after the final norm."""
+        last = self.positions[max(position for position in self.positions if position.stage == stage)]
+        adds = (node for node in self.nodes[self.nodes.index(last) :] if node.kind in ("Add", "Merge"))
+        end = next((node for node in adds if last in set(node.upstream())), last)
+        if self.is_preactivation:
+            if stage < 5 or FINAL_NORM not in self.positions:
+                return end
+            end = self.positions[FINAL_NORM]
+        return next((reader for reader in self.nodes if end in reader.inputs), end)
 
     def foreign_layer(self) -> Node | None:
         """A layer inside the backbone that no ResNet has."""
@@ -91,54 +116,18 @@ class LayerGraph:
         return [node for node in self.nodes if node not in backbone and not node.is_passive]
 
     def input_size(self) -> tuple[int, int] | None:
-        """The height and width of the images that reach the stem, where the model's input fixes them."""
-        is_resized = any(re.search("Crop|Resiz|UpSampling", step.kind) for step in self.steps_before())
-        if is_resized or STEM_CONV not in self.positions:
+        """The height and width of the model's input, where it or the input of a model nested in it fixes them."""
+        if STEM_CONV not in self.positions:
             return None
-        for node in (*self.positions[STEM_CONV].upstream(), self.nodes[0]):
+        path = list(self.positions[STEM_CONV].upstream())[::-1]
+        for node in (*path, self.nodes[0]):
             shape = node.config.get("batch_shape") or node.config.get("batch_input_shape") or []
-            # In a channels-first graph, the 3 colours stand where the height should be.
-            if len(shape) == 4 and all(side and 3 < side <= LARGEST_SIDE for side in shape[1:3]):
-                return tuple(shape[1:3])
+            sides = shape[2:] if 3 in shape[1:2] else shape[1:3]  # Theano's models have the colours first.
+            if len(shape) == 4 and all(side and 3 < side <= LARGEST_SIDE for side in sides):
+                return tuple(sides)
+            if node.kind in GEOMETRY or node.config.get("function") == "image.resize":
+                break
         return None
-
-    def pixels(self, usual: Pixels) -> Pixels | None:
-        """What the stem is fed, or None where we cannot follow the steps before it.
-
-        Args:
-            usual: the pixels that hold if those steps are our own `Preprocessing`, a `preprocess_input`, or absent.
-        """
-        steps = self.steps_before()
-        kinds = [step.kind for step in steps]
-        if kinds in ([], ["Preprocessing"]):
-            return usual
-        if kinds == ["Rescaling"]:
-            scale, offset = steps[0].config["scale"], steps[0].config["offset"]
-            if isinstance(scale, int | float) and isinstance(offset, int | float) and scale > 0:
-                return replace(usual, bgr=False, mean=(-offset / scale,) * 3, std=(1 / scale,) * 3)
-        # A preprocess_input shows either as a Lambda with that name, or as operations with Caffe's mean of blue.
-        settings = json.dumps([step.config for step in steps])
-        is_preprocess_input = "preprocess_input" in settings or "103.93" in settings
-        return usual if is_preprocess_input and not _IMAGE_STEPS.intersection(kinds) else None
-
-    def top(self) -> tuple[str, str] | None:
-        """The name and activation of the only dense layer, if it reads the backbone's average and ends the graph."""
-        dense_layers = [node for node in self.nodes if node.kind == "Dense"]
-        if len(dense_layers) != 1:
-            return None
-        (dense,) = dense_layers
-        kinds_before = (node.kind for node in dense.upstream() if not node.is_passive and node.kind != "Flatten")
-        pool, end_of_backbone = next(kinds_before, None), next(kinds_before, "ReLU")
-        if pool not in _AVERAGES or end_of_backbone not in ("Activation", "ReLU"):
-            return None
-
-        # The activation is the dense layer's own, or a layer after it. Any other later layer counts as an unknown one.
-        later = self.nodes[self.nodes.index(dense) :]
-        after = [node for node in later if not node.is_passive and dense in node.upstream()]
-        activations = {node.config.get("activation", node.kind.lower()) for node in (dense, *after)} - {"linear"}
-        if not activations:
-            return dense.name, "linear"
-        return (dense.name, activations.pop()) if activations in ({"softmax"}, {"sigmoid"}) else None
 
     def _convs(self) -> dict[Position, Node]:
         return {position: node for position, node in self.positions.items() if not position.norm}
@@ -158,16 +147,18 @@ class LayerGraph:
         return strided
 
     def _stem_pool(self) -> Node | None:
-        stem_norm = self.positions.get(STEM_NORM)
+        stem = self.positions.get(STEM_CONV)
         pools = (node for node in self.nodes if node.kind == "MaxPooling2D")
-        return next((pool for pool in pools if stem_norm in set(pool.upstream())), None)
+        return next((pool for pool in pools if stem in set(pool.upstream())), None)
 
 
 def _belongs_in_backbone(node: Node) -> bool:
     is_usual_kind = node.kind in _BACKBONE_KINDS | _ROI_KINDS or node.kind.endswith(
         ("BatchNormalization", "ZeroPadding2D")
     )
-    is_plain = node.config.get("activation", "relu") in ("relu", "linear") and not node.config.get("max_value")
+    activation = "relu" if node.kind == "Activation" else "linear"
+    is_bent = any(node.config.get(key) for key in ("max_value", "negative_slope", "threshold"))
+    is_plain = node.config.get("activation", activation) == activation and not is_bent
     return is_plain and (is_usual_kind or node.is_passive)
 
 

@@ -7,16 +7,19 @@ from typing import Any
 import keras
 from keras.layers import Layer, TimeDistributed
 
+from resnet_keras.graph.ending import ending_of
+from resnet_keras.graph.front import front_of
 from resnet_keras.graph.layer_graph import LayerGraph
-from resnet_keras.graph.node import Node
+from resnet_keras.graph.node import Node, arguments_of
 from resnet_keras.graph.walk import graph_of, walk
 from resnet_keras.network.card import Card
 from resnet_keras.network.facts import Facts
-from resnet_keras.network.layer_names import NAMINGS, position_of
+from resnet_keras.network.layer_names import is_in_any_resnet
+from resnet_keras.network.plain_layers import NotPlainError, is_pool_and_dense, pooling_of
 from resnet_keras.network.preprocessing import PixelNormalization
-from resnet_keras.utils.bundled import default_labels
+from resnet_keras.utils.bundled import default_labels, is_imagenet_top
 from resnet_keras.utils.keras_internals import Call, all_layers, child_layers, producer_of
-from resnet_keras.utils.pixels import PIXELS, Pixels
+from resnet_keras.utils.pixels import KERAS_LOADING, PIXELS, Pixels
 
 
 class ModelGraph(LayerGraph):
@@ -39,7 +42,9 @@ class ModelGraph(LayerGraph):
             node = self._node_of[layer] = Node.of_layer(inner, layer.name)
             self.layers[node] = inner
         self._connect(model, [])
-        super().__init__(list(self._node_of.values()))
+        graph = graph_of(model)
+        outputs = [producer_of(tensor).name for tensor in graph.outputs] if graph else []
+        super().__init__(list(self._node_of.values()), outputs, keras.__version__)
 
     def _connect(self, container: Layer, feeding: list[Node]) -> list[Node]:
         """Give each node in a container its inputs, and return the nodes of the container's outputs.
@@ -61,9 +66,9 @@ class ModelGraph(LayerGraph):
                 if isinstance(operation, Layer) and (outputs := self._connect(operation, sources)):
                     return outputs
                 # This is an operation such as `x - mean`, or a container without a graph.
-                constants = {"arguments_of_call": str(call.arguments.args[1:])}
-                self._node_of[operation] = Node(operation.name, type(operation).__name__, constants)
+                self._node_of[operation] = Node.of_layer(operation, operation.name)
             node = self._node_of[operation]
+            node.arguments = arguments_of(call.arguments.args, call.arguments.kwargs)
             node.inputs = node.inputs or sources  # A layer that is called twice keeps the inputs of its first call.
             return [node] * len(call.outputs)
 
@@ -79,6 +84,18 @@ class ModelGraph(LayerGraph):
         counts = Counter(map(self.position, self.nodes))
         if any(counts[position] > 1 for position in self.positions):
             raise ValueError(f"{self.model.name} holds more than one ResNet: pass each one, as model.get_layer(name)")
+
+    def settings_of(self, node: Node) -> dict[str, Any]:
+        return self.layers[node].get_config() if node in self.layers else node.config
+
+    def top(self) -> tuple[str, str] | None:
+        """The name and activation of the dense layer, if the model ends in an average and then that layer."""
+        try:
+            ending = ending_of(self)
+        except NotPlainError:
+            return None
+        is_usual = is_pool_and_dense(ending.layers) and pooling_of(ending.layers) == "avg"
+        return (ending.last_dense.name, str(ending.activation)) if is_usual else None
 
     def head_nodes(self) -> list[Node]:
         """The layers that have weights but are not part of the backbone."""
@@ -99,15 +116,18 @@ class ModelGraph(LayerGraph):
                 layer.adopt(facts)
 
     def fed_pixels(self) -> Pixels | None:
-        """What the stem is fed: by the model's Preprocessing layer, or else as its weights were trained."""
-        usual: Pixels | None
-        if self.naming == "keras.applications":
-            usual = PIXELS["caffe"]
-        elif self.preprocessing:
-            usual = self.preprocessing.pixels
-        else:
-            usual = self.card.facts.pixels if self.card else None
-        return self.pixels(usual) if usual else None
+        """What the stem is fed: by the model's own layers, or else as its weights were trained. None if unknown."""
+        front, trained = front_of(self), self.card.facts.pixels if self.card else None
+        if front.obstacle or (front.colour_steps and not front.pixels):
+            return None
+        if front.pixels:
+            return front.pixels if self.preprocessing else (trained or KERAS_LOADING).with_colours_of(front.pixels)
+        if self.card or not self.naming.startswith("keras.applications"):
+            return trained
+        # Whoever gave a model of keras.applications a head of their own may have fed it anything.
+        heads = [(node.name, getattr(self.layers[node], "units", 0)) for node in self.head_nodes()]
+        is_as_published = all(is_imagenet_top(*head) for head in heads)
+        return PIXELS["-1..1" if self.is_preactivation else "caffe"] if is_as_published else None
 
     def labels(self) -> list[str] | None:
         """The class names of the last dense layer."""
@@ -125,7 +145,7 @@ class ModelGraph(LayerGraph):
 def _leaves(container: Layer) -> Iterator[Layer]:
     """The layers in a container. Nested models are opened, and so are custom layers that hold parts of a ResNet."""
     for layer in child_layers(container):
-        holds_backbone = any(position_of(part.name, naming) for part in all_layers(layer) for naming in NAMINGS)
+        holds_backbone = any(is_in_any_resnet(part.name) for part in all_layers(layer))
         if isinstance(layer, keras.Model) or (holds_backbone and not isinstance(layer, TimeDistributed)):
             yield from _leaves(layer)
         else:

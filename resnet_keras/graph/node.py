@@ -1,22 +1,39 @@
 """One layer of a graph, in the same form for a live model and for a config in a file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 _PASSIVE_KINDS = {"Card", "Dropout", "Functional", "Identity", "InputLayer", "Model", "Sequential", "SpatialDropout2D"}
 _SETTINGS = (
+    "axis",
     "batch_shape",
     "dilation_rate",
     "epsilon",
+    "invert",
+    "max_value",
+    "negative_slope",
     "offset",
     "padding",
     "sampling",
     "scale",
     "step",
     "strides",
+    "threshold",
     "use_bias",
 )
+
+
+def is_custom_module(module: str) -> bool:
+    return module.partition(".")[0] not in ("keras", "tf_keras", "tensorflow", "resnet_keras")
+
+
+def arguments_of(args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """A call's arguments after the first, under their keyword or their place. Those that are None are left out."""
+    given = {str(place): value for place, value in enumerate(args) if place} | kwargs
+    return {key: value for key, value in given.items() if value is not None and key != "name"}
 
 
 @dataclass(eq=False)
@@ -27,6 +44,8 @@ class Node:
     kind: str  # the name of the layer's class
     config: dict[str, Any]
     inputs: list["Node"] = field(default_factory=list, repr=False)
+    arguments: dict[str, Any] = field(default_factory=dict)  # those of its call, after the first
+    is_custom: bool = False  # whether its class is neither Keras's nor ours
 
     @classmethod
     def of_layer(cls, layer: Any, name: str) -> "Node":
@@ -35,7 +54,14 @@ class Node:
         for key in ("activation", "function"):
             if hasattr(layer, key):
                 config[key] = getattr(getattr(layer, key), "__name__", "other")
-        return cls(name, type(layer).__name__, config)
+        kind = type(layer).__name__
+        if kind == "Lambda":
+            config["module"] = getattr(layer.function, "__module__", None)
+        if kind == "Normalization" and layer.built:
+            config |= {key: np.ravel(getattr(layer, key)) for key in ("mean", "variance")}
+        if kind == "Cast":
+            config["dtype"] = layer.dtype
+        return cls(name, kind, config, is_custom=is_custom_module(type(layer).__module__))
 
     def upstream(self) -> Iterator["Node"]:
         """All the nodes that feed this one, nearest first."""
@@ -54,12 +80,13 @@ class Node:
     @property
     def is_passive(self) -> bool:
         """Whether this hands its input on unchanged at inference."""
-        return self.kind in _PASSIVE_KINDS
+        return self.kind in _PASSIVE_KINDS and not self.is_custom
 
     @property
     def only_trains(self) -> bool:
-        """Whether this is dropout or augmentation, which does nothing at inference. RandomCrop still crops."""
-        return self.kind.endswith("Dropout") or (self.kind.startswith("Random") and self.kind != "RandomCrop")
+        """Whether this is dropout or augmentation, which does nothing at inference. RandomCrop may still crop."""
+        is_random = self.kind.startswith(("Random", "Gaussian")) and self.kind != "RandomCrop"
+        return (is_random or self.kind.endswith("Dropout")) and not self.is_custom
 
     @property
     def stride(self) -> int:

@@ -60,10 +60,9 @@ def stages(model: keras.Model) -> dict[str, Stage]:
     found, traits = {}, graph.traits()
     for number, stride in graph.stage_strides().items():
         layers = [graph.layers[node] for position, node in sorted(graph.positions.items()) if position.stage == number]
-        last_gamma = layers[-1].weights[0]
         found[f"C{number}"] = Stage(
             stride=stride,
-            channels=last_gamma.shape[0],
+            channels=layers[-1].weights[0].shape[-1],
             parameters=sum(math.prod(weight.shape) for layer in layers for weight in layer.weights),
             trainable=any(layer.trainable_weights for layer in layers),
             traits=traits,

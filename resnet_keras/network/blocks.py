@@ -14,8 +14,9 @@ from resnet_keras.network.base import Tensor
 from resnet_keras.network.card import Card
 from resnet_keras.network.facts import OUR_WRITER, Facts
 from resnet_keras.network.layer_names import block_label, position_of
+from resnet_keras.network.preactivation import preactivation_stage
 from resnet_keras.network.style import Size, Style, relu
-from resnet_keras.network.variants import DEPTHS
+from resnet_keras.network.variants import DEPTHS, traits_of
 from resnet_keras.utils.errors import one_of
 
 
@@ -51,7 +52,7 @@ def conv_block(
         >>> rk.conv_block(x, 3, [128, 128, 512], stage=3, block="a").shape
         (None, 28, 28, 512)
     """
-    label, style = _checked_label(filters, stage, block), Style(variant, norm, trainable)
+    label, style = _checked_label(filters, stage, block, variant), Style(variant, norm, trainable)
     branch = _bottleneck if len(filters) == 3 else _basic
     # Up to the conv that would have had the stride, a dilated stage works on the cells of the stage before.
     x = branch(input_tensor, kernel_size, filters, label, style, strides, max(dilation // 2, 1), dilation)
@@ -90,7 +91,7 @@ def identity_block(
         >>> rk.identity_block(x, 3, [128, 128, 512], stage=3, block="b").shape
         (None, 28, 28, 512)
     """
-    label, style = _checked_label(filters, stage, block), Style(variant, norm, trainable)
+    label, style = _checked_label(filters, stage, block, variant), Style(variant, norm, trainable)
     if input_tensor.shape[-1] != filters[-1]:
         raise ValueError(
             f"identity_block {label} adds its input ({input_tensor.shape[-1]} channels) to its output "
@@ -143,8 +144,10 @@ def _basic(
     return style.conv_norm(x, f"{label}_branch2b", filters[1], kernel_size, 1, dilation_after, ends_branch=True)
 
 
-def _checked_label(filters: Sequence[int], stage: int, block: str) -> str:
+def _checked_label(filters: Sequence[int], stage: int, block: str, variant: str) -> str:
     """The block's part of its layers' names, such as "3a"."""
+    if traits_of(variant).preactivation:
+        raise ValueError(f"variant {variant!r} has blocks of another kind: build it with rk.stage")
     if len(filters) not in (2, 3):
         raise ValueError(f"filters must hold three widths (a bottleneck) or two (depths 18 and 34), not {filters}")
     # The loader could not find a block of the usual stages under any other kind of name.
@@ -163,6 +166,7 @@ def stage(
     norm: str = "fixed",
     strides: int | None = None,
     dilation: int = 1,
+    width_factor: int = 1,
 ) -> Tensor:
     """All the blocks of one stage: a `conv_block` that changes the shape, then identity blocks.
 
@@ -175,6 +179,7 @@ def stage(
         norm: "fixed" for `FixedBatchNormalization`, or "batch" for Keras's `BatchNormalization`.
         strides: those of the first block. None: 2, except in stage 2 and in a dilated stage.
         dilation: 2 to keep the input's resolution, or 4 after a stage that did so.
+        width_factor: 2 for Wide ResNet, which has twice the channels inside each bottleneck.
 
     Example:
         >>> x = rk.stem(keras.Input((224, 224, 3)), variant="torchvision")
@@ -182,7 +187,12 @@ def stage(
         (None, 56, 56, 256)
     """
     one_of("stage", number, (2, 3, 4, 5))
-    layout = DEPTHS[one_of("depth", depth, DEPTHS)]
+    layout = replace(DEPTHS[one_of("depth", depth, DEPTHS)], width_factor=width_factor)
+    one_of("width_factor", width_factor, layout.width_factors)
+    if traits_of(variant).preactivation:
+        if strides is not None or dilation > 1:
+            raise ValueError(f"variant {variant!r} keeps its own strides, so it takes no strides or dilation")
+        return preactivation_stage(input_tensor, number, layout, Style(variant, norm, trainable))
     filters, count = layout.filters(number), layout.blocks[number - 2]
     if strides is None:
         strides = 1 if number == 2 or dilation > 1 else 2
@@ -222,15 +232,17 @@ def stem_with_facts(x: Tensor, style: Style, filters: int, facts: Facts) -> Tens
     """The stem, for a caller that knows more than the variant to write on its card."""
     x = Card(replace(facts, writer=OUR_WRITER, variant=style.variant))(x)
 
-    if style.traits.stem_conv == "same":
-        x = style.conv(x, "conv1", filters, 7, strides=2, padding="same")
-    else:
+    padding = "same" if style.traits.stem_conv == "same" else "valid"
+    if padding == "valid":
         x = layers.ZeroPadding2D(3, name="conv1_pad")(x)
-        x = style.conv(x, "conv1", filters, 7, strides=2, padding="valid")
-    x = style.normalize(x, "bn_conv1", input_spread=facts.pixels.spread if facts.pixels else 1)
-    x = relu(x, "conv1")
+    if style.traits.preactivation:  # Its first block begins with a norm and a ReLU.
+        x = style.conv(x, "conv1_conv", filters, 7, strides=2, padding=padding)
+    else:
+        x = style.conv(x, "conv1", filters, 7, strides=2, padding=padding)
+        x = style.normalize(x, "bn_conv1", input_spread=facts.pixels.spread if facts.pixels else 1)
+        x = relu(x, "conv1")
 
-    # After a ReLU nothing is negative, so padding with zeros never changes a maximum.
+    # After a ReLU nothing is negative, so zeros do for PyTorch's padding too. ResNet v2 was trained with zeros.
     if style.traits.stem_pool == "pad 1":
         x = layers.ZeroPadding2D(((1, 1), (1, 1)), name="pool1_pad")(x)
     elif style.traits.stem_pool == "ceil":

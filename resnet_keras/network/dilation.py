@@ -7,7 +7,7 @@ trained on.
 
 from typing import NamedTuple
 
-from resnet_keras.network.layer_names import SHORTCUT, Position
+from resnet_keras.network.layer_names import SHORTCUT, Position, block_counts
 from resnet_keras.network.variants import OUTPUT_STRIDES
 
 
@@ -51,3 +51,14 @@ def output_stride_of(convs: dict[Position, Spacing], roi_step: int = 1) -> int |
         if all(fits(position, conv, output_stride) for position, conv in in_blocks.items()):
             return output_stride
     return None
+
+
+def has_preactivation_spacing(convs: dict[Position, Spacing]) -> bool:
+    """Whether the convs are spaced as in ResNet v2: undilated, with a stride in the last block of stages 2 to 4."""
+    counts = block_counts(convs)
+
+    def stride_at(position: Position) -> int:
+        halves = position.stage < 5 and position.block == counts[position.stage] - 1
+        return 2 if position.stage == 1 or (halves and position.unit in (SHORTCUT, 2)) else 1
+
+    return all(conv == Spacing(stride_at(position), 1) for position, conv in convs.items())

@@ -1,13 +1,23 @@
 """What has to be known about a set of weights, but cannot be read off the arrays."""
 
 from dataclasses import asdict, dataclass, fields, replace
+from enum import StrEnum
 from typing import Any
 
+from resnet_keras.network.plain_layers import PlainLayer
 from resnet_keras.network.variants import Traits
 from resnet_keras.utils.pixels import Pixels
 
 OUR_WRITER = "resnet_keras"
 IRREGULAR = "other"  # stored as `output_stride` where the strides and dilation fit none of 32, 16 and 8
+
+
+class Status(StrEnum):
+    """How well a file tells a fact."""
+
+    RECORDED = "recorded"
+    ASSUMED = "assumed"  # from the habits of the library that wrote it
+    MISSING = "missing"  # so that its owner has to state it
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,12 @@ class Facts:
     input_size: tuple[int, int] | None = None
     output_stride: int | str | None = None
     top: tuple[str, str] | None = None  # the name and activation of the final dense layer
+    top_layers: tuple[PlainLayer, ...] | None = None  # all from the last feature map on, without that activation
+    before_preprocessing: tuple[PlainLayer, ...] | None = None
+    after_preprocessing: tuple[PlainLayer, ...] | None = None
+    front_obstacle: str | None = None  # why the layers in front of the stem cannot be rebuilt
+    pooling: str | None = None  # of the top, from a config file
+    activation: str | None = None  # of the top, from a config file
     labels: dict[str, list[str] | None] | None = None  # class names, by the name of the dense layer that has them
     label_names: list[str] | None = None  # class names from a config file, which does not name the layer
     sampling: str | None = None  # of the RoI pooling layer
@@ -37,6 +53,8 @@ class Facts:
             values[name] = record(**stored[name]) if stored.get(name) else None
         for name in ("input_size", "top"):
             values[name] = tuple(stored[name]) if stored.get(name) else None
+        for name in ("top_layers", "before_preprocessing", "after_preprocessing"):
+            values[name] = tuple(PlainLayer(**layer) for layer in stored[name]) if stored.get(name) else None
         return cls(**values)
 
     def to_json(self) -> dict[str, Any]:

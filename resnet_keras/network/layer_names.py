@@ -23,6 +23,10 @@ class Position(NamedTuple):
 
 SHORTCUT = 0
 STEM_CONV, STEM_NORM = Position(1, 0, 1, False), Position(1, 0, 1, True)
+# In ResNet v2, the norm that begins a block has the position of its shortcut's. The norm that ends the network has
+# this one, which is free since no norm follows a block's last conv there.
+FINAL_NORM = Position(5, 0, 3, True)
+PREACTIVATION = "keras.applications v2"
 
 
 class Naming(NamedTuple):
@@ -42,6 +46,13 @@ NAMINGS = {
     "keras.applications": Naming(
         ("conv1_conv", "conv1_bn"), "conv{stage}_block{b1}_{unit}_conv", "conv{stage}_block{b1}_{unit}_bn", "0 1 2 3"
     ),
+    PREACTIVATION: Naming(
+        ("conv1_conv", "conv1_bn"),
+        "conv{stage}_block{b1}_{unit}_conv",
+        "conv{stage}_block{b1}_{unit}_bn",
+        "0 1 2 3",
+        "preact 1 2 3",
+    ),
     "keras-hub": Naming(
         ("conv1_conv", "conv1_bn"), "stack{s0}_block{b0}_{unit}_conv", "stack{s0}_block{b0}_{unit}_bn", "0 1 2 3"
     ),
@@ -51,6 +62,12 @@ NAMINGS = {
         "layer{s1}.{b0}.{unit}",
         "downsample.0 conv1 conv2 conv3",
         "downsample.1 bn1 bn2 bn3",
+    ),
+    "detectron2": Naming(
+        ("stem.conv1", "stem.conv1.norm"),
+        "res{stage}.{b0}.{unit}",
+        "res{stage}.{b0}.{unit}.norm",
+        "shortcut conv1 conv2 conv3",
     ),
     "transformers": Naming(
         ("embedder.embedder.convolution", "embedder.embedder.normalization"),
@@ -62,7 +79,7 @@ NAMINGS = {
 
 # A weighted layer that is named like a part of a block, but has no Position, belongs to another network.
 INSIDE_A_BLOCK = re.compile(
-    r"(res|bn|scale)[2-5][a-z]\d*_branch|conv[2-5]_block\d|stack\d_block\d|layer\d\.\d|encoder\.stages\.|conv1\.\d"
+    r"(res|bn|scale)[2-5][a-z]\d*_branch|conv[2-5]_block\d|stack\d_block\d|(layer|res)\d\.\d|encoder\.stages\.|conv1\.\d"
 )
 
 
@@ -74,6 +91,8 @@ def block_label(index: int, count: int = 0) -> str:
 
 def name_of(position: Position, naming: str = "caffe", count: int = 0) -> str:
     """A library's name for the layer at a position. Caffe's also depends on the `count` of blocks in the stage."""
+    if (naming, position) == (PREACTIVATION, FINAL_NORM):
+        return "post_bn"
     names = NAMINGS[naming]
     if position.norm:
         stem, template, units = names.stem[1], names.norm, names.norm_units or names.conv_units
@@ -104,6 +123,11 @@ def _positions(naming: str) -> dict[str, Position]:
 def position_of(name: str, naming: str = "caffe") -> Position | None:
     """The position of the layer with this name, or None if it is not one of a ResNet's convs and norms."""
     return _positions(naming).get(name)
+
+
+def is_in_any_resnet(name: str) -> bool:
+    """Whether some library gives this name to one of a ResNet's convs and norms."""
+    return any(position_of(name, naming) for naming in NAMINGS)
 
 
 def naming_of(names: Iterable[str]) -> str:

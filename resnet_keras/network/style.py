@@ -14,7 +14,7 @@ from resnet_keras.utils.errors import one_of
 Size = int | Sequence[int]  # one number for both axes, or (rows, columns)
 
 # Each branch starts this small, so that a deep network with random weights is close to the identity and can learn.
-_BRANCH_GAIN = 0.1
+BRANCH_GAIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Style:
             # With a stride, "same" would pad an even side at one end only. Published ResNets pad both.
             x = layers.ZeroPadding2D([side // 2 for side in size], name=f"res{label}_pad")(x)
             padding = "valid"
-        gain = _BRANCH_GAIN if ends_branch else 1.0
+        gain = BRANCH_GAIN if ends_branch else 1.0
         x = self.conv(x, f"res{label}", filters, size, strides, padding, dilation, gain)
         return self.normalize(x, f"bn{label}", gain)
 
@@ -64,16 +64,17 @@ class Style:
         padding: str,
         dilation: int = 1,
         gain: float = 1.0,
+        use_bias: bool = True,
     ) -> Tensor:
-        """A conv with He's random start. `gain` scales that start, unless the normalisation's gamma can."""
-        variance = 2 * gain**2 if self.norm == "fixed" else 2
+        """A conv with He's random start. `gain` scales that start, unless the gamma of a norm after it can."""
+        variance = 2 * gain**2 if self.norm == "fixed" or self.traits.preactivation else 2
         return layers.Conv2D(
             filters,
             size,
             strides,
             padding,
             dilation_rate=dilation,
-            use_bias=self.traits.conv_bias,
+            use_bias=use_bias and self.traits.conv_bias,
             kernel_initializer=initializers.VarianceScaling(variance, distribution="uniform"),
             trainable=self.trainable,
             name=name,

@@ -18,6 +18,7 @@ class Traits:
     epsilon: float | None = None
     stem_pool: str | None = None  # "valid", "same", "pad 1" or "ceil"
     stem_conv: str | None = None  # "pad 3" or "same"
+    preactivation: bool | None = None  # whether norm and ReLU come before each conv, as in ResNet v2
 
     def differences(self, other: "Traits") -> dict[str, tuple[Any, Any]]:
         """The traits that both sides know and disagree on."""
@@ -26,7 +27,10 @@ class Traits:
 
     def variants(self) -> list[str]:
         """The names of the variants that have these traits."""
-        return [name for name, traits in VARIANTS.items() if not self.differences(traits)]
+        fitting = [name for name, traits in VARIANTS.items() if not self.differences(traits)]
+        # In a block of two convs the stride has only one place, so variants that differ in just that are one graph.
+        is_one_graph = self.stride_on is None and None not in (self.conv_bias, self.epsilon, self.stem_pool)
+        return fitting[:1] if is_one_graph else fitting
 
     def feature_length(self, length: int, stride: int) -> int:
         """The cells along a side of `length` pixels, in a feature map of the given stride (4 or more)."""
@@ -38,15 +42,17 @@ class Traits:
 
 
 VARIANTS = {
-    # The columns are stride_on, conv_bias, epsilon, stem_pool and stem_conv.
-    "torchvision": Traits("3x3", False, 1e-5, "pad 1", "pad 3"),
-    "pytorch-frcnn": Traits("1x1", False, 1e-5, "ceil", "pad 3"),
-    "keras-applications": Traits("1x1", True, 1.001e-5, "pad 1", "pad 3"),
-    "keras-2.2": Traits("1x1", True, 1e-3, "pad 1", "pad 3"),
-    "keras-frcnn": Traits("1x1", True, 1e-3, "valid", "pad 3"),
-    "mask-rcnn": Traits("1x1", True, 1e-3, "same", "pad 3"),
-    "keras-resnet": Traits("1x1", False, 1e-5, "same", "same"),
-    "keras-resnet-0.1": Traits("1x1", False, 1e-5, "same", "pad 3"),
+    # The columns are stride_on, conv_bias, epsilon, stem_pool, stem_conv and preactivation.
+    "torchvision": Traits("3x3", False, 1e-5, "pad 1", "pad 3", False),
+    "pytorch-frcnn": Traits("1x1", False, 1e-5, "ceil", "pad 3", False),
+    "detectron2": Traits("1x1", False, 1e-5, "pad 1", "pad 3", False),
+    "keras-applications": Traits("1x1", True, 1.001e-5, "pad 1", "pad 3", False),
+    "keras-2.2": Traits("1x1", True, 1e-3, "pad 1", "pad 3", False),
+    "keras-frcnn": Traits("1x1", True, 1e-3, "valid", "pad 3", False),
+    "mask-rcnn": Traits("1x1", True, 1e-3, "same", "pad 3", False),
+    "keras-resnet": Traits("1x1", False, 1e-5, "same", "same", False),
+    "keras-resnet-0.1": Traits("1x1", False, 1e-5, "same", "pad 3", False),
+    "keras-v2": Traits("3x3", True, 1.001e-5, "pad 1", "pad 3", True),
 }
 
 
@@ -62,11 +68,18 @@ class Depth:
     blocks: tuple[int, int, int, int]  # in stages 2 to 5
     bottleneck: bool
     width: int = 64  # of the stem, and of the narrow convs in stage 2
+    width_factor: int = 1  # A Wide ResNet has this many times the channels inside each bottleneck.
+
+    @property
+    def width_factors(self) -> tuple[int, ...]:
+        """Those that this depth can be built with."""
+        return (1, 2, 3, 4) if self.bottleneck else (1,)
 
     def filters(self, stage: int) -> tuple[int, ...]:
         """The widths of the convs in each block of a stage."""
         width = self.width * 2 ** (stage - 2)
-        return (width, width, 4 * width) if self.bottleneck else (width, width)
+        inner = width * self.width_factor
+        return (inner, inner, 4 * width) if self.bottleneck else (width, width)
 
 
 DEPTHS = {

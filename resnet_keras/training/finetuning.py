@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import keras
 import numpy as np
@@ -34,7 +33,7 @@ from resnet_keras.utils.bit_depth import Range
 from resnet_keras.utils.files import PathLike
 from resnet_keras.utils.hardware import uses_xla
 from resnet_keras.utils.images import Source, all_or_error, upright_size
-from resnet_keras.utils.pixels import Pixels
+from resnet_keras.utils.pixels import Pixels, StatedPixels
 from resnet_keras.utils.read_ahead import read_ahead
 from resnet_keras.utils.resizing import input_shape, prepare
 from resnet_keras.utils.tables import abridged
@@ -50,6 +49,8 @@ def finetune(
     depth: int | None = None,
     weights: PathLike | None = "imagenet",
     variant: str | None = None,
+    pixels: StatedPixels | None = None,
+    part: str | None = None,
     trainable: Trainable = (5,),
     norm: str = "fixed",
     epochs: int | None = None,
@@ -73,6 +74,8 @@ def finetune(
         depth: 18, 34, 50, 101 or 152. None: what the weights hold, else 50.
         weights: "imagenet", a preset, a path, or None for random ones.
         variant: which library's graph, where the weights do not tell.
+        pixels: what the weights were trained on, where their file does not record it. See `resnet`.
+        part: which network of several in one PyTorch file.
         norm: "fixed", or "batch" to let the statistics move, which needs large batches.
         trainable: the stages that learn once the head is trained. False trains the head alone.
         epochs: for those stages. None: enough to see 2,000 images, but at most 10.
@@ -94,12 +97,14 @@ def finetune(
     sizes: list[tuple[int, int]] = all_or_error(paths, read_ahead(upright_size, paths, 64))
     epochs = min(math.ceil(2000 / len(data.train)), 10) if epochs is None else epochs
     batch_size, precision = batch_size or 16 * devices.count, training_precision(precision)
-    inputs = read_inputs(weights, paths, value_range)
+    inputs = read_inputs(weights, paths, value_range, part)
     labels = [data.classes[label] for _, label in data.train + data.validation]
     settings = {
         "depth": depth,
         "weights": inputs.weights,
         "variant": variant,
+        "pixels": pixels,
+        "part": part,
         "norm": norm,
         "trainable": stages,
         "epochs": epochs,
@@ -124,31 +129,40 @@ def finetune(
             run.say(f"Not using {len(data.unused)} images in a test split or in no class's folder: {homes}")
         keras.utils.set_random_seed(seed)
         with devices.scope():
-            # The loss needs a softmax, whatever the activation of the top in the weights' file.
-            top: dict[str, Any] = {"classes": data.classes, "classifier_activation": "softmax"}
-            model = resnet(depth, weights, variant, **top, trainable=stages, norm=norm)
-        pixels = _set_pixels(model, size, float(np.median(np.min(sizes, axis=1))), inputs.value_range)
+            features = resnet(
+                depth, weights, variant, pooling="avg", trainable=stages, norm=norm, pixels=pixels, part=part
+            )
+            model = _with_new_top(features, len(data.classes))
+        fed = _set_facts(model, data.classes, size, float(np.median(np.min(sizes, axis=1))), inputs.value_range)
         if not run.has("stages"):
             _train_head(run, model, data, precision, seed, xla)
         if stages and epochs:
-            batches = _image_batches(data.train, model, pixels, batch_size, augment, mirror, seed)
+            batches = _image_batches(data.train, model, fed, batch_size, augment, mirror, seed)
             with devices.scope():
                 # Checkpoints hold the weights in the rewritten model's order.
                 fast = rewrite(model, precision)
                 task = Task(fast, partial(_classification_figures, fast), xla, precision)
-            validate = _validator(fast, data.validation, pixels, batch_size // devices.count, xla)
+            validate = _validator(fast, data.validation, fed, batch_size // devices.count, xla)
             fit(run, "stages", task, batches, Schedule(learning_rate, epochs * batches.per_epoch), validate)
         run.finish(model)
     return model
 
 
-def _set_pixels(model: keras.Model, size: int | None, typical_side: float, value_range: Range | None) -> Pixels:
-    """Store the image size and range in the model. Small images get less than 224: enlarging adds only time."""
+def _with_new_top(features: keras.Model, classes: int) -> keras.Model:
+    """Whatever top the weights' file has, the one that is trained is a dense layer with a softmax."""
+    top = keras.layers.Dense(classes, "softmax", dtype="float32", name=f"fc{classes}")
+    return keras.Model(features.input, top(features.output), name=features.name)
+
+
+def _set_facts(
+    model: keras.Model, classes: list[str], size: int | None, typical_side: float, value_range: Range | None
+) -> Pixels:
+    """Store the classes, size and range in the model. Small images get less than 224: enlarging adds only time."""
     graph = ModelGraph(model)
     pixels = preprocessing_of(graph)
     size = size or min(max(32 * math.ceil(typical_side / 32), 128), max(pixels.sides))
     pixels = replace(pixels, size=size, value_range=value_range)
-    graph.adopt(Facts(pixels=pixels))
+    graph.adopt(Facts(pixels=pixels, labels={model.layers[-1].name: classes}))
     return pixels
 
 

@@ -20,13 +20,15 @@ class Inputs(NamedTuple):
     value_range: Range | None  # the stated one, or else the one that the weights were trained with
 
 
-def read_inputs(weights: PathLike | None, paths: Sequence[Path], value_range: Sequence[float] | None) -> Inputs:
+def read_inputs(
+    weights: PathLike | None, paths: Sequence[Path], value_range: Sequence[float] | None, part: str | None = None
+) -> Inputs:
     """Read all that a run starts from. An image of a depth that cannot be told raises an ImageError now."""
     chosen_range = checked_range(value_range)
     if weights is None or weights == "imagenet" or weights in PRESETS:
         identity = None if weights is None else str(weights)
     else:
-        with open_weights(weights) as file:
+        with open_weights(weights, part) as file:
             # The pixels count too, since they may come from a config file beside the weights.
             identity = digest([file_digest(file.path), file.pixels])
             chosen_range = chosen_range or (file.pixels.value_range if file.pixels else None)

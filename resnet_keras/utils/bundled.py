@@ -8,6 +8,10 @@ IMAGENET_LABELS = tuple((_DATA / "imagenet_labels.txt").read_text(encoding="utf-
 
 
 def default_labels(top: str, classes: int) -> list[str] | None:
-    """ImageNet's class names, for a top with the name and size that ImageNet models give it."""
-    is_imagenet = classes == 1000 and top in ("fc1000", "predictions", "fc", "classifier.1")
-    return list(IMAGENET_LABELS) if is_imagenet else None
+    """ImageNet's class names, for a top that looks like ImageNet's."""
+    return list(IMAGENET_LABELS) if is_imagenet_top(top, classes) else None
+
+
+def is_imagenet_top(name: str, classes: int) -> bool:
+    """Whether a dense layer has the name and the size that published ImageNet models give theirs."""
+    return classes == 1000 and name in ("fc1000", "predictions", "probs", "fc", "classifier.1")

@@ -29,9 +29,10 @@ def prepare(source: Source, pixels: Pixels, shape: tuple[int, int, int]) -> np.n
 def _centre(image: Image.Image, pixels: Pixels, height: int, width: int) -> Image.Image:
     # The rounding is torchvision's, with which the published accuracies were measured.
     rows, columns = math.floor(height / pixels.crop), math.floor(width / pixels.crop)
-    if image.width * rows <= image.height * columns:
+    is_tall = image.width * rows <= image.height * columns
+    if is_tall and not pixels.squash:
         rows = columns * image.height // image.width
-    else:
+    elif not pixels.squash:
         columns = rows * image.width // image.height
     left, top = round((columns - width) / 2), round((rows - height) / 2)
     resample = Image.Resampling[pixels.interpolation.upper()]

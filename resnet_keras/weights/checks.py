@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from resnet_keras.graph.model_graph import ModelGraph
 from resnet_keras.network.layer_names import Position, block_counts, depth_of
 from resnet_keras.utils.errors import WeightsError
+from resnet_keras.weights.findings import opening_call
 from resnet_keras.weights.identify import WeightFile
 
 _ANYWAY = "Pass force=True to load it anyway."
@@ -62,17 +63,3 @@ def check_sampling(graph: ModelGraph, file: WeightFile) -> None:
                 f"Build it with frcnn.Network({file.variants[0]!r}, sampling={theirs!r}), for that project's pixels"
             )
         raise WeightsError(f"its head was trained on RoIs sampled as {theirs!r}, not {ours!r}. {remedy}. {_ANYWAY}")
-
-
-def opening_call(file: WeightFile) -> str:
-    """The line of Python that builds the file's network."""
-    arguments = [f"weights={file.source!r}"]
-    if len(file.variants) > 1:
-        arguments.append(f"variant={file.variants[0]!r}")
-    if (last := max(file.backbone).stage) < 5:
-        arguments.append(f"outputs='C{last}'")
-    elif file.has_classifier and not file.top:
-        arguments.append("include_top=False")
-    if file.pixels is None:
-        arguments.append("include_preprocessing=False")
-    return f"rk.resnet({', '.join(arguments)})"

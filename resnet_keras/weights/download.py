@@ -1,9 +1,10 @@
-"""Finding a preset's file: by hand in our folder, in a cache, or from its publisher."""
+"""Finding the file of a preset or of a repository on the hub: in our folder, in a cache, or from its publisher."""
 
 import os
 import re
 import shutil
 import urllib.request
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from tqdm import tqdm
 
 from resnet_keras.utils.errors import WeightsError
 from resnet_keras.utils.files import as_path, atomic, file_digest
+from resnet_keras.weights.formats.containers import HUB_BACKBONE, HUB_TASK
 from resnet_keras.weights.presets import PRESETS, Preset
 
 _SHA256 = re.compile(r"[0-9a-f]{64}")
@@ -43,6 +45,40 @@ def fetch(name: str) -> Path:
     except Exception as error:  # the HTTP clients share no base class
         cause = str(error).partition("\n")[0]
         raise WeightsError(f"the download failed ({cause}). Fetch {url} yourself and save it as {ours}") from error
+
+
+def fetch_repository(repository: str, weight_files: Sequence[str], configs: Sequence[str]) -> Path:
+    """The first of these weight files that a repository on the Hugging Face hub has, with its configs beside it."""
+    if not re.fullmatch(r"[\w.-]+/[\w.-]+", repository):
+        raise WeightsError("a repository on the hub is named as hf://owner/name")
+    try:
+        path = next(filter(None, (_if_on_hub(repository, name) for name in weight_files)), None)
+        if path:  # Its folder is named for its commit, so the others come from the same one.
+            for name in (*configs, *([HUB_BACKBONE] if path.name == HUB_TASK else [])):
+                _if_on_hub(repository, name, revision=path.parent.name)
+    except Exception as error:  # the HTTP clients share no base class
+        cause = str(error).partition("\n")[0]
+        raise WeightsError(f"the download failed ({cause}). Fetch its files yourself, and pass their folder") from error
+    if path is None:
+        raise WeightsError(f"there is no such repository, or it has none of {', '.join(weight_files)}")
+    return path
+
+
+def _if_on_hub(repository: str, name: str, revision: str = "main") -> Path | None:
+    """None only if the hub has said that there is no such file. A config must not be lost to a bad connection."""
+    import huggingface_hub as hub
+    from huggingface_hub.utils import EntryNotFoundError, LocalEntryNotFoundError
+
+    try:
+        return Path(hub.hf_hub_download(repository, name, revision=revision))
+    except LocalEntryNotFoundError as error:
+        response = getattr(error.__cause__, "response", None)  # A mirror gives a 404 without the hub's error code.
+        is_absent = response is not None and response.status_code == 404
+        if not is_absent and hub.try_to_load_from_cache(repository, name, revision=revision) is None:
+            raise
+    except EntryNotFoundError:
+        pass
+    return None
 
 
 def _has_digest(path: Path, digest: str | None) -> bool:

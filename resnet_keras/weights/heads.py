@@ -6,7 +6,10 @@ from typing import Any
 
 from resnet_keras.graph.model_graph import ModelGraph
 from resnet_keras.graph.node import Node
+from resnet_keras.network.base import Shape
+from resnet_keras.network.plain_layers import is_pool_and_dense, pooling_of
 from resnet_keras.utils.errors import WeightsError
+from resnet_keras.utils.tables import abridged
 from resnet_keras.weights.identify import WeightFile
 
 Pairs = dict[Node, str]  # for a layer of the model, the name of the file's layer that fills it
@@ -25,7 +28,8 @@ def pair_heads(graph: ModelGraph, file: WeightFile, new_head: bool) -> Pairs:
     nodes = graph.head_nodes()
     pairs = {node: node.name for node in nodes if node.name in file.others}
     pairs |= _pair_by_order(nodes, file.others)
-    pairs = _pair_tops(graph, file, pairs, new_head) | pairs
+    if not all(node in pairs and _fits(graph, node, file, pairs[node]) for node in nodes):
+        pairs = _pair_by_shape(graph, file) or _pair_tops(graph, file, pairs, new_head) | pairs
 
     last_dense = [node for node in nodes if node.kind == "Dense"][-1:]
     kept = {}
@@ -40,7 +44,53 @@ def pair_heads(graph: ModelGraph, file: WeightFile, new_head: bool) -> Pairs:
                 "Build the model with the same head, or keep its own with rk.load_weights(..., new_head=True)"
             )
         kept[node] = name
+    if not new_head:
+        _refuse_lost_head(graph, file, kept)
+        _refuse_other_pooling(graph, file, kept)
+    if kept and file.contents.is_from_pytorch:
+        _refuse_flattening(graph, file)
     return kept
+
+
+def _pair_by_shape(graph: ModelGraph, file: WeightFile) -> Pairs:
+    """Where both heads have layers of just the same shapes, pair those of each shape in their order."""
+    ours = sorted(graph.head_nodes(), key=lambda node: _shapes(graph.layers[node].weights))
+    # safetensors sorts its keys as text, which puts `fc.10` before `fc.2`.
+    names = sorted(file.others, key=_natural) if file.contents.container == "safetensors" else file.others
+    theirs = sorted(names, key=lambda name: _shapes(file.contents.layers[name]))
+    pairs = dict(zip(ours, theirs, strict=False))
+    is_same_head = len(ours) == len(theirs) and all(_fits(graph, node, file, name) for node, name in pairs.items())
+    return {node: pairs[node] for node in graph.head_nodes()} if is_same_head else {}
+
+
+def _refuse_lost_head(graph: ModelGraph, file: WeightFile, pairs: Pairs) -> None:
+    """A model whose head stays random, while the file's trained one goes unused, would look loaded and be useless."""
+    unused = [name for name in file.head_layers if name not in pairs.values()]
+    left = [node for node in graph.head_nodes() if node not in pairs]
+    is_detector = graph.card is not None and graph.card.facts.frcnn
+    if unused and left and file.has_own_head and not is_detector:
+        theirs = abridged([f"{name} {_shapes(file.contents.layers[name][:1])}" for name in unused])
+        ours = abridged([f"{node.name} {_shapes(graph.layers[node].weights[:1])}" for node in left])
+        raise WeightsError(
+            f"its trained {theirs} would go unused, while the model's {ours} stayed random. "
+            "Build the model with the same head, or keep its own with rk.load_weights(..., new_head=True)"
+        )
+
+
+def _refuse_other_pooling(graph: ModelGraph, file: WeightFile, pairs: Pairs) -> None:
+    top, model_averages = file.top, graph.top() is not None
+    if top and top.name in pairs.values() and pooling_of(top.ending.layers) == "max" and model_averages:
+        raise WeightsError("its top reads a max pool, and the model's an average: build it with pooling='max'")
+
+
+def _refuse_flattening(graph: ModelGraph, file: WeightFile) -> None:
+    for node, layer in graph.layers.items():
+        shape: Shape = layer.input.shape if node.kind == "Flatten" and node.inputs else ()
+        if len(shape) == 4 and shape[1:3] != (1, 1) and shape[-1] == file.feature_channels:
+            raise WeightsError(
+                f"PyTorch flattens a map channel by channel, and {node.name} cell by cell: "
+                "put keras.layers.Permute((3, 1, 2)) before it"
+            )
 
 
 def _pair_by_order(nodes: list[Node], names: list[str]) -> Pairs:
@@ -60,16 +110,24 @@ def _pair_tops(graph: ModelGraph, file: WeightFile, pairs: Pairs, new_head: bool
     node = next((node for node in graph.head_nodes() if top and node.name == top[0]), None)
     if node is None or node in pairs or not file.has_classifier:
         return {}
+    usual = file.top if file.top and is_pool_and_dense(file.top.ending.layers) else None
     # A layer called `fc1000` or `predictions` is meant to be the file's top, so it is an error if it cannot be.
     if _USUAL_NAME_OF_TOP.fullmatch(node.name):
-        if file.top is None and not new_head:
+        if usual is None and not new_head:
             raise WeightsError(f"its head is not the single dense layer that {node.name} is: pass new_head=True")
-        return {node: file.top.name} if file.top else {}
+        return {node: usual.name} if usual else {}
     # A layer that the user did not name may be a new head of their own, so it is filled only if it fits.
-    if file.top and _family(node.name) == "dense":
-        fits = _shapes(file.contents.layers[file.top.name]) == _shapes(graph.layers[node].weights)
-        return {node: file.top.name} if fits else {}
+    if usual and _family(node.name) == "dense":
+        return {node: usual.name} if _fits(graph, node, file, usual.name) else {}
     return {}
+
+
+def _fits(graph: ModelGraph, node: Node, file: WeightFile, name: str) -> bool:
+    return _shapes(file.contents.layers[name]) == _shapes(graph.layers[node].weights)
+
+
+def _natural(name: str) -> list[str]:
+    return [part.zfill(9) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
 
 
 def _shapes(tensors: Sequence[Any]) -> str:

@@ -4,31 +4,25 @@ Each fact is taken from the best source that the file has: what it records outri
 of the library that wrote it.
 """
 
+import itertools
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from resnet_keras.graph.layer_graph import LayerGraph
-from resnet_keras.network.facts import OUR_WRITER, Facts
+from resnet_keras.network.facts import OUR_WRITER, Facts, Status
 from resnet_keras.network.layer_names import STEM_CONV, Position, depth_of, position_of
+from resnet_keras.network.plain_layers import NotPlainError
 from resnet_keras.network.variants import OUTPUT_STRIDES, VARIANTS, Traits
-from resnet_keras.utils.bundled import default_labels
+from resnet_keras.utils.bundled import is_imagenet_top
 from resnet_keras.utils.errors import WeightsError
-from resnet_keras.utils.pixels import LARGEST_SIDE, PIXELS, Pixels
+from resnet_keras.utils.pixels import LARGEST_SIDE, Pixels
+from resnet_keras.weights.feeding import front_in, pixels_in
 from resnet_keras.weights.formats.contents import Contents
 from resnet_keras.weights.refusals import refuse_gaps, refuse_other_networks
+from resnet_keras.weights.tops import Top, top_of
 from resnet_keras.weights.writers import WRITERS, Writer
-
-
-@dataclass(frozen=True)
-class Top:
-    """A head that we can rebuild: an average pool, then one dense layer."""
-
-    name: str
-    classes: int
-    activation: str | None  # where the file records it
-    labels: list[str] | None
 
 
 class WeightFile:
@@ -41,13 +35,17 @@ class WeightFile:
         naming: the library whose layer names it has.
         backbone: the name of its layer at each position of the ResNet.
         others: the names of its other weighted layers.
+        head_layers: those of them that do not normalise its input.
         graph: its graph, which is empty in a file of weights alone.
         facts: what it records outright.
+        likely_writer: the library whose habits it shows.
         writer: the name of the library that wrote it.
         possible_traits: those of each graph that it may have been trained in, the usual one first.
         input_size: the height and width of its input, where those were fixed.
+        front: the layers in front of its stem.
         pixels: what its stem was fed, or None where we cannot tell.
         top: its classifier, if we can rebuild it.
+        top_obstacle: otherwise, why we cannot.
         sampling: how its RoI head sampled the feature map, if it has one and that is known.
         foreign_layer: a layer in its backbone that ResNet has not.
         output_stride: 32, 16 or 8, or None if its strides fit none of these.
@@ -57,17 +55,19 @@ class WeightFile:
         self.source, self.path, self.contents, self.naming = source, path, contents, naming
         self.backbone = {position: name for name in contents.layers if (position := position_of(name, naming))}
         self.others = [name for name in contents.layers if not position_of(name, naming)]
+        self.head_layers = [name for name in self.others if not self._is_normalization(name)]
         refuse_other_networks(self.backbone, self.others, naming)
         refuse_gaps(self.backbone, contents, naming)
 
-        self.graph = LayerGraph(contents.nodes)
+        self.graph = LayerGraph(contents.nodes, contents.outputs, contents.keras_version)
         self.facts = _facts_in_graph(self.graph).updated(contents.facts)
-        self._likely_writer = self._find_writer()
-        self.writer = str(self.facts.writer or self._likely_writer.name)
+        self.likely_writer = self._find_writer()
+        self.writer = str(self.facts.writer or self.likely_writer.name)
         self.possible_traits = self._possible_traits()
         self.input_size = self._input_size()
-        self.pixels = self._pixels()
-        self.top = self._top()
+        self.front = front_in(self)
+        self.pixels, _ = pixels_in(self)
+        self.top, self.top_obstacle = self._top_or_obstacle()
         self.sampling = self._sampling()
         self.foreign_layer = self.graph.foreign_layer() if self.has_graph else None
         self.output_stride = self._output_stride()
@@ -95,6 +95,15 @@ class WeightFile:
         return depth_of(self.backbone)
 
     @property
+    def part(self) -> str | None:
+        return self.contents.part
+
+    @property
+    def feature_channels(self) -> int:
+        """Those of its last feature map."""
+        return self.shape(max(self.backbone))[-1]
+
+    @property
     def channels(self) -> int:
         """Those of the model's input. A gray input is spread over the three that the stem then has."""
         if self.facts.channels == 1:
@@ -108,20 +117,51 @@ class WeightFile:
 
     @property
     def is_detector(self) -> bool:
-        return self._likely_writer.detector or any(re.match("rpn|roi_|dense_class", name) for name in self.others)
+        return self.likely_writer.detector or any(re.match("rpn|roi_|dense_class", name) for name in self.others)
 
     @property
     def has_classifier(self) -> bool:
         """Whether there is a classification head, even one that we cannot rebuild."""
-        has_dense_layer = any(len(self.contents.layers[name][0].shape) == 2 for name in self.others)
+        has_dense_layer = any(len(self.contents.layers[name][0].shape) == 2 for name in self.head_layers)
         return has_dense_layer and not self.is_detector
 
-    def _has_layer(self, pattern: str) -> bool:
-        return any(re.match(pattern, name) for name in self.contents.names)
+    @property
+    def has_own_head(self) -> bool:
+        """Whether someone has trained a head on it that is neither ImageNet's nor a detector's."""
+        heads = [(name, self.contents.layers[name][0].shape[-1:]) for name in self.head_layers]
+        return not self.is_detector and not all(shape and is_imagenet_top(name, *shape) for name, shape in heads)
 
-    def _keras_version(self) -> tuple[int, ...]:
-        """The major and minor version, or () if the file names none."""
-        return tuple(map(int, re.findall(r"\d+", self.contents.keras_version)[:2]))
+    @property
+    def variant_status(self) -> Status:
+        if self.facts.traits or self.facts.variant or self.has_graph:
+            return Status.RECORDED
+        return Status.MISSING if len(self.possible_traits) > 1 else Status.ASSUMED
+
+    @property
+    def stride_status(self) -> Status:
+        """PyTorch's segmentation models and detectors often dilate their backbone, unless a pyramid reads it."""
+        if self.facts.output_stride or self.has_graph:
+            return Status.RECORDED
+        has_own_convs = any(len(self.contents.layers[name][0].shape) == 4 for name in self.others)
+        has_pyramid = any(re.search("fpn|lateral", name) for name in self.others)
+        return Status.MISSING if self.contents.is_from_pytorch and has_own_convs and not has_pyramid else Status.ASSUMED
+
+    def names_before_backbone(self) -> list[str]:
+        """The listed layers that may have run before the ResNet. Unless the file has them in order, those are all."""
+        return self._names_outside(self.contents.names)
+
+    def names_after_backbone(self) -> list[str]:
+        """Likewise, those that may have run after it."""
+        return self._names_outside(self.contents.names[::-1])
+
+    def _names_outside(self, names: list[str]) -> list[str]:
+        if not self.contents.lists_in_order:
+            return names
+        return list(itertools.takewhile(lambda name: not position_of(name, self.naming), names))
+
+    def _is_normalization(self, name: str) -> bool:
+        kinds = [node.kind for node in self.contents.nodes if node.name == name]
+        return kinds == ["Normalization"] if kinds else bool(re.fullmatch(r"normalization(_\d+)?", name))
 
     def _find_writer(self) -> Writer:
         """The first row of `WRITERS` whose signs the file all shows."""
@@ -129,10 +169,10 @@ class WeightFile:
             "<no bias>": not self.has_bias,
             "<nested>": self.contents.is_nested,
             "<unnamed>": self.contents.is_unnamed,
-            "<Keras 2.2 on>": self._keras_version() >= (2, 2),
+            "<Keras 2.2 on>": self.graph.keras_version >= (2, 2),
         }
         signs = {sign for sign, is_shown in habits.items() if is_shown}
-        signs |= self.contents.names | {node.name for node in self.graph.nodes}
+        signs |= {*self.contents.names, *(node.name for node in self.graph.nodes)}
         return next(row for row in WRITERS if row.naming == self.naming and signs.issuperset(row.signs))
 
     def _possible_traits(self) -> list[Traits]:
@@ -140,7 +180,7 @@ class WeightFile:
             return [self.facts.traits]
         if self.has_graph:
             return [self.graph.traits()]
-        variants = [self.facts.variant] if self.facts.variant else self._likely_writer.variants
+        variants = [self.facts.variant] if self.facts.variant else self.likely_writer.variants
         fitting = [VARIANTS[name] for name in variants if VARIANTS[name].conv_bias == self.has_bias]
         if not fitting:
             raise WeightsError(f"its convs {'have' if self.has_bias else 'lack'} biases, unlike {self.writer}'s")
@@ -152,58 +192,28 @@ class WeightFile:
         size = self.facts.input_size
         return size if size and max(size) <= LARGEST_SIDE else None
 
-    def _pixels(self) -> Pixels | None:
-        # We always record the pixels that we know, so in our own files their absence means that they were unknown.
-        usual = self.facts.pixels or (None if self.is_ours else PIXELS[self._likely_writer.pixels])
-        # Without a graph, the name of such a layer shows that there was a step, but not what it did.
-        # Detectors have Lambda layers for other ends.
-        has_unseen_step = not self.graph.nodes and self._has_layer("rescaling|normalization|lambda")
-        if usual is None or (has_unseen_step and not self._likely_writer.detector):
-            return None
-        pixels = self.graph.pixels(usual)
-        return replace(pixels, size=self.input_size) if pixels and self.input_size else pixels
-
     def _output_stride(self) -> int | None:
         if self.has_graph:
             return self.graph.output_stride()
         recorded = self.facts.output_stride or 32
         return int(recorded) if recorded in OUTPUT_STRIDES else None
 
-    def _top(self) -> Top | None:
-        if not self.has_classifier or len(self.others) != 1 or not (found := self._name_and_activation_of_top()):
-            return None
-        name, activation = found
-        # A dotted name is a part of some PyTorch module, whose weightless parts we cannot see. Those of a numbered
-        # `fc` or `classifier` are taken to be dropout or flattening.
-        if not re.fullmatch(r"[^.]*|(fc|classifier)\.\d", name):
-            return None
-        inputs, classes = self.contents.layers[name][0].shape
-        if inputs != self.shape(max(self.backbone))[0]:
-            return None
-        labels = (self.facts.labels or {}).get(name) or self.facts.label_names
-        if labels and len(labels) == classes:
-            return Top(name, classes, activation, list(map(str, labels)))
-        return Top(name, classes, activation, default_labels(name, classes))
-
-    def _name_and_activation_of_top(self) -> tuple[str, str | None] | None:
-        is_our_h5 = self.facts.traits is not None
-        if is_our_h5:
-            return self.facts.top
-        if self.has_graph:
-            return self.graph.top()
-        may_pool_otherwise = self._has_layer("global_?max|max_pool$|lambda")
-        return None if may_pool_otherwise else (self.others[0], None)
+    def _top_or_obstacle(self) -> tuple[Top | None, str]:
+        try:
+            return (top_of(self), "") if self.has_classifier else (None, "it is no classifier")
+        except NotPlainError as error:
+            return None, str(error)
 
     def _sampling(self) -> str | None:
         if not any(name.startswith("dense_class_") for name in self.others):
             return None
         if self.facts.sampling or self.is_ours:
             return self.facts.sampling
-        if self._likely_writer.name == "bubbliiiing":
+        if self.likely_writer.name == "bubbliiiing":
             return "crop_and_resize"
         # keras-frcnn's sampling is that of the TensorFlow under it. Keras 2.3 ran on both, and tf.keras called
         # itself 2.2.4-tf from TensorFlow 1.13 to 2.1.
-        version, on_both = self._keras_version(), (2, 2) if self.contents.keras_version.endswith("-tf") else (2, 3)
+        version, on_both = self.graph.keras_version, (2, 2) if self.contents.keras_version.endswith("-tf") else (2, 3)
         if not version or version == on_both:
             return None
         return "tf1" if version < on_both else "tf2"

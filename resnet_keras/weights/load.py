@@ -7,12 +7,16 @@ import numpy as np
 
 from resnet_keras.graph.model_graph import ModelGraph
 from resnet_keras.graph.node import Node
-from resnet_keras.network.facts import Facts
+from resnet_keras.network.facts import Facts, Status
 from resnet_keras.network.layer_names import STEM_CONV, Position, block_counts, depth_of, name_of
+from resnet_keras.network.variants import VARIANTS
 from resnet_keras.utils.errors import WeightsError
 from resnet_keras.utils.files import PathLike
 from resnet_keras.utils.keras_internals import set_value
+from resnet_keras.utils.pixels import Pixels, StatedPixels, stated_pixels
 from resnet_keras.weights.checks import check_graph, check_sampling
+from resnet_keras.weights.feeding import pixels_for
+from resnet_keras.weights.findings import findings_of
 from resnet_keras.weights.heads import pair_heads
 from resnet_keras.weights.identify import WeightFile
 from resnet_keras.weights.opening import open_weights, resolve
@@ -21,14 +25,24 @@ from resnet_keras.weights.report import LoadReport
 Assignments = Iterator[tuple[keras.Variable, np.ndarray]]
 
 
-def load_weights(model: keras.Model, source: PathLike, *, force: bool = False, new_head: bool = False) -> LoadReport:
+def load_weights(
+    model: keras.Model,
+    source: PathLike,
+    *,
+    force: bool = False,
+    new_head: bool = False,
+    pixels: StatedPixels | None = None,
+    part: str | None = None,
+) -> LoadReport:
     """Fill any model that holds ResNet layers, wholly or not at all.
 
     Args:
         model: built by `resnet`, composed by hand, or with a ResNet nested in it.
-        source: "imagenet", a preset, or the path of a weight file.
+        source: "imagenet", a preset, the path of a weight file, or "hf://owner/name".
         force: load weights of another variant, depth or RoI sampling, as far as their shapes fit.
         new_head: keep the model's own output layers, and any other head layer that the file's does not fit.
+        pixels: what the stem was trained on, where the file does not record it. The choices are those of `resnet`.
+        part: which network of several in one PyTorch file, by its prefix or key.
 
     Raises:
         WeightsError: the file is damaged or is not this network. The model is as it was.
@@ -44,21 +58,44 @@ def load_weights(model: keras.Model, source: PathLike, *, force: bool = False, n
         graph.require_one_resnet()
     except ValueError as error:
         raise WeightsError(str(error)) from None
-    variant = next(iter(graph.traits().variants()), "unknown")
-    with open_weights(resolve(source, variant, depth_of(graph.positions))) as file:
-        return fill(graph, file, force=force, new_head=new_head)
+    stated = stated_pixels(pixels)
+    with open_weights(resolve(source, _variant_of(graph), depth_of(graph.positions)), part) as file:
+        return fill(graph, file, force=force, new_head=new_head, pixels=stated)
+
+
+def _variant_of(graph: ModelGraph) -> str:
+    """Depths 18 and 34 have one graph in several variants. The card then tells which was meant."""
+    traits, meant = graph.traits(), graph.card.facts.variant if graph.card else None
+    if meant and not VARIANTS[meant].differences(traits):
+        return meant
+    return next(iter(traits.variants()), "unknown")
 
 
 def fill(
-    graph: ModelGraph, file: WeightFile, *, force: bool = False, new_head: bool = False, stated_sampling: bool = False
+    graph: ModelGraph,
+    file: WeightFile,
+    *,
+    force: bool = False,
+    new_head: bool = False,
+    stated_sampling: bool = False,
+    pixels: Pixels | None = None,
+    sources: dict[str, str] | None = None,
 ) -> LoadReport:
-    """`load_weights`, for a file that is open already. With `stated_sampling`, the model's RoI sampling is trusted."""
+    """`load_weights`, for a file that is open already.
+
+    With `stated_sampling`, the model's RoI sampling is trusted. `sources` names the file's layer for each head layer
+    that is to be filled, so that none has to be matched.
+    """
     if not force:
         check_graph(graph, file)
         if not (new_head or stated_sampling):
             check_sampling(graph, file)
     positions = _shared_positions(graph, file)
-    heads = pair_heads(graph, file, new_head)
+    if sources is None:
+        heads = pair_heads(graph, file, new_head)
+    else:
+        heads = {node: sources[node.name] for node in graph.head_nodes() if node.name in sources}
+    fed = pixels_for(file, _variant_of(graph), pixels)
 
     pairs = {graph.positions[position]: file.backbone[position] for position in positions} | heads
     used = set(pairs.values())
@@ -68,12 +105,24 @@ def fill(
         left=[node.name for node, layer in graph.layers.items() if node not in pairs and layer.weights],
         unused=[name for name in file.contents.layers if name not in used],
     )
+    _note_findings(report, graph, file, has_top=bool(heads), states_pixels=pixels is not None)
     # Everything is read before anything is assigned, so that a damaged tensor leaves the model as it was.
     assignments = list(_assignments(graph, file, positions, heads, report))
     for variable, value in assignments:
         set_value(variable, value)
-    _adopt_facts(graph, file, heads, report)
+    _adopt_facts(graph, file, heads, fed, report)
     return report
+
+
+def _note_findings(report: LoadReport, graph: ModelGraph, file: WeightFile, has_top: bool, states_pixels: bool) -> None:
+    """Say which facts the file vouches for. The rest are as its writer usually has them, or as the model has them."""
+    findings = findings_of(file, _variant_of(graph))
+    left_out = ([] if has_top else ["pooling", "classifier_activation"]) + (["pixels"] if states_pixels else [])
+    for name, found in findings.items():
+        if name not in left_out and found.status == Status.RECORDED:
+            report.recorded[name] = found.value
+        elif name not in left_out:
+            report.assumed[name] = found.value if name == "pixels" and file.pixels else "as the model has it"
 
 
 def _shared_positions(graph: ModelGraph, file: WeightFile) -> list[Position]:
@@ -92,10 +141,13 @@ def _shared_positions(graph: ModelGraph, file: WeightFile) -> list[Position]:
 def _assignments(
     graph: ModelGraph, file: WeightFile, positions: list[Position], heads: dict[Node, str], report: LoadReport
 ) -> Assignments:
+    as_they_are = dict(heads)
     for position in positions:
-        if not position.norm:
+        if graph.is_preactivation:  # Its norms do not belong to the conv before them.
+            as_they_are[graph.positions[position]] = file.backbone[position]
+        elif not position.norm:
             yield from _conv_and_norm(graph, file, position, report)
-    for node, name in heads.items():
+    for node, name in as_they_are.items():
         weights = graph.layers[node].weights
         yield from zip(weights, _read(file, name, [weight.shape for weight in weights]), strict=True)
 
@@ -157,9 +209,11 @@ def _read(file: WeightFile, name: str, shapes: list[tuple[int, ...]]) -> list[np
     return file.contents.arrays(name)
 
 
-def _adopt_facts(graph: ModelGraph, file: WeightFile, heads: dict[Node, str], report: LoadReport) -> None:
+def _adopt_facts(
+    graph: ModelGraph, file: WeightFile, heads: dict[Node, str], pixels: Pixels | None, report: LoadReport
+) -> None:
     """Preprocessing and labels belong to the weights, so they come along."""
-    top, pixels, preprocessing = file.top, file.pixels, graph.preprocessing
+    top, preprocessing = file.top, graph.preprocessing
     if preprocessing and pixels and str(pixels) != str(preprocessing.pixels):
         report.adapted[preprocessing.name] = f"now {pixels}"
         # The steps that Keras has traced hold the old mean and deviation as constants.

@@ -9,12 +9,13 @@ from resnet_keras.network.layer_names import naming_of
 from resnet_keras.utils.errors import WeightsError, WeightsNotFoundError
 from resnet_keras.utils.files import PathLike, as_path
 from resnet_keras.weights import download
-from resnet_keras.weights.formats import containers, sidecar
+from resnet_keras.weights.formats import containers, saved_model, sidecar
 from resnet_keras.weights.formats.contents import reading
 from resnet_keras.weights.identify import WeightFile
 from resnet_keras.weights.presets import PRESETS, best_preset
 
-_NAMES_IN_A_FOLDER = ("model.safetensors", "model.weights.h5", "pytorch_model.bin")
+_ON_THE_HUB = "hf://"
+_NAMES_IN_A_FOLDER = ("model.safetensors", containers.HUB_TASK, containers.HUB_BACKBONE, "pytorch_model.bin")
 
 
 def resolve(source: PathLike, variant: str | None = None, depth: int | None = None) -> PathLike:
@@ -23,34 +24,43 @@ def resolve(source: PathLike, variant: str | None = None, depth: int | None = No
 
 
 @contextmanager
-def open_weights(source: PathLike) -> Iterator[WeightFile]:
+def open_weights(source: PathLike, part: str | None = None) -> Iterator[WeightFile]:
     """Open a preset or a path. A WeightsError that is raised inside the block gets the source in front of it."""
     with ExitStack() as open_files:
         try:
-            yield _open(source, open_files)
+            yield _open(source, part, open_files)
         except WeightsError as error:
             if str(error).startswith(f"{source}: "):
                 raise
             raise type(error)(f"{source}: {error}") from error.__cause__
 
 
-def _open(source: PathLike, open_files: ExitStack) -> WeightFile:
+def _open(source: PathLike, part: str | None, open_files: ExitStack) -> WeightFile:
     preset = PRESETS.get(source) if isinstance(source, str) else None
-    path = download.fetch(str(source)) if preset else _find(as_path(source))
+    path = download.fetch(str(source)) if preset else _find(source)
     with reading():
-        contents = containers.read(path, open_files)
+        contents = containers.read(path, open_files, part)
+        if part != contents.part:
+            raise WeightsError("part chooses among the networks in a PyTorch file: leave it out")
         naming = naming_of(contents.layers)
         if preset:
-            contents.record(Facts(variant=preset.variant, pixels=preset.pixels))
+            top = Facts(pooling="avg", activation="softmax")
+            contents.record(top.updated(Facts(variant=preset.variant, pixels=preset.pixels, output_stride=32)))
         else:
             contents.record(sidecar.facts_beside(path, naming))
         return WeightFile(str(source), path, contents, naming)
 
 
-def _find(path: Path) -> Path:
-    for candidate in (path, *(path / name for name in _NAMES_IN_A_FOLDER)):
+def _find(source: PathLike) -> Path:
+    if str(source).startswith(_ON_THE_HUB):
+        repository = str(source).removeprefix(_ON_THE_HUB)
+        return download.fetch_repository(repository, _NAMES_IN_A_FOLDER, sidecar.NAMES)
+    path = as_path(source)
+    if path.name == "saved_model.pb":
+        path = path.parent
+    for candidate in (path, *(path / name for name in (*_NAMES_IN_A_FOLDER, saved_model.INDEX))):
         if candidate.is_file():
             return candidate
     if path.is_dir():
-        raise WeightsError(f"it is a folder with none of {', '.join(_NAMES_IN_A_FOLDER)}")
+        raise WeightsError(f"it is a folder, but no SavedModel, and has none of {', '.join(_NAMES_IN_A_FOLDER)}")
     raise WeightsNotFoundError(f"there is no such file or preset (presets: imagenet, {', '.join(PRESETS)})")

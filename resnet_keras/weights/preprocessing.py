@@ -8,7 +8,7 @@ from resnet_keras.network.preprocessing import PixelNormalization
 from resnet_keras.network.variants import VARIANTS
 from resnet_keras.utils.errors import WeightsError
 from resnet_keras.utils.files import PathLike
-from resnet_keras.utils.pixels import Pixels
+from resnet_keras.utils.pixels import NAMED_PIXELS, PIXELS, Pixels
 from resnet_keras.weights.opening import open_weights
 from resnet_keras.weights.presets import PRESETS, usual_pixels
 
@@ -20,7 +20,8 @@ class Preprocessing(PixelNormalization):
     `load_weights` switches it to the pixels of whichever weights it loads. Gray input comes out as three channels.
 
     Args:
-        weights: "imagenet", a preset, a variant (for its ImageNet weights), or the path of a weight file.
+        weights: "imagenet", a preset, a variant (for its ImageNet weights), the path of a weight file, or
+            the pixels by name: "caffe", "torch", "0..1", "-1..1" or "0..255".
         given: the normalisation that the input has already had, which is undone first. It is a dict of `bgr`,
             `mean` and `std`.
         **kwargs: those of any Keras layer, such as `name`.
@@ -53,9 +54,11 @@ def _pixels_of(weights: PathLike | Pixels | dict[str, Any]) -> Pixels:
         return PRESETS[str(weights)].pixels
     if weights == "imagenet":
         return usual_pixels("torchvision")
+    if weights in NAMED_PIXELS:
+        return PIXELS[str(weights)]
     if weights in VARIANTS:
         return usual_pixels(str(weights))
     with open_weights(weights) as file:
         if file.pixels is None:
-            raise WeightsError("it does not tell how its images were preprocessed")
+            raise WeightsError(f"it does not tell how its images were preprocessed: pass one of {NAMED_PIXELS}")
         return file.pixels

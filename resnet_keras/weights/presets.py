@@ -25,7 +25,8 @@ def _timm_a1(depth: int, digest: str | None = None, revision: str = "main") -> P
 
 
 def _keras(variant: str, depth: int, digest: str, folder: str) -> Preset:
-    return Preset(variant, depth, PIXELS["caffe"], digest, folder + CLASSIC_FILE.format(depth=depth, suffix=""))
+    size, pixels = (f"{depth}v2", "-1..1") if variant == "keras-v2" else (depth, "caffe")
+    return Preset(variant, depth, PIXELS[pixels], digest, folder + CLASSIC_FILE.format(depth=size, suffix=""))
 
 
 _CLASSIC = "https://github.com/fchollet/deep-learning-models/releases/download/v0.2/"
@@ -69,6 +70,9 @@ PRESETS = {
     "resnet50.keras_in1k": _keras("keras-applications", 50, "2cb95161c43110f7111970584f804107", _APPLICATIONS),
     "resnet101.keras_in1k": _keras("keras-applications", 101, "f1aeb4b969a6efcfb50fad2f0c20cfc5", _APPLICATIONS),
     "resnet152.keras_in1k": _keras("keras-applications", 152, "100835be76be38e30d865e96f2aaae62", _APPLICATIONS),
+    "resnet50v2.keras_in1k": _keras("keras-v2", 50, "3ef43a0b657b3be2300d5770ece849e0", _APPLICATIONS),
+    "resnet101v2.keras_in1k": _keras("keras-v2", 101, "6343647c601c52e1368623803854d971", _APPLICATIONS),
+    "resnet152v2.keras_in1k": _keras("keras-v2", 152, "a49b44d1979771252814e80f8ec446f9", _APPLICATIONS),
 }
 
 
@@ -87,5 +91,5 @@ def usual_pixels(variant: str) -> Pixels:
     """What a variant's ImageNet weights are fed."""
     if variant == "torchvision":
         return PRESETS["resnet50.a1_in1k"].pixels
-    # All other variants so far descend from the original Caffe weights.
-    return PIXELS["torch" if variant == "pytorch-frcnn" else "caffe"]
+    # All other variants descend from the original Caffe weights.
+    return PIXELS[{"pytorch-frcnn": "torch", "detectron2": "detectron2", "keras-v2": "-1..1"}.get(variant, "caffe")]

@@ -2,18 +2,31 @@
 
 import re
 
-from resnet_keras.network.layer_names import INSIDE_A_BLOCK, STEM_CONV, Position, block_counts, name_of, position_of
+from resnet_keras.network.layer_names import (
+    FINAL_NORM,
+    INSIDE_A_BLOCK,
+    PREACTIVATION,
+    SHORTCUT,
+    STEM_CONV,
+    STEM_NORM,
+    Position,
+    block_counts,
+    name_of,
+    position_of,
+)
 from resnet_keras.utils.errors import WeightsError
 from resnet_keras.weights.formats.contents import Contents
 
-# Patterns in the name of a weighted layer that give away a relative of ResNet.
+# Patterns in the name of a weighted layer that give away a relative of ResNet, and the library that runs it.
 RELATIVES = {
-    r"preact|pre_activation|^post_bn|^stem\.conv$": "ResNet v2",
-    r"^conv1\.\d|^conv[23]_conv$|downsample\.2$": "ResNet-D (a deep stem)",
-    r"\.se\.|se_module": "SE-ResNet",
-    r"^scale(_conv1|[2-5][a-z])": "a Caffe port with separate Scale layers",
-    r"^conv\d_block\d+_\d_conv$(?<!_[0-3]_conv)|^pool\d_conv$": "DenseNet",
-    r"^block1_conv1$": "VGG or Xception",
+    r"^stage\d_unit\d+_|^bn_data$": ("qubvel's pre-activation ResNet", "classification_models"),
+    r"^conv1/7x7_s2|^conv\d_\d+_1x1_reduce": ("VGGFace's ResNet", "keras_vggface"),
+    r"preact|pre_activation|^post_bn|^stem\.conv$": ("another ResNet v2 than keras.applications'", "its own library"),
+    r"^(conv1|stem)\.\d|^conv[23]_conv$|downsample\.2$": ("ResNet-D (a deep stem)", "timm or keras-hub"),
+    r"\.se\.|se_module": ("SE-ResNet", "timm"),
+    r"^scale(_conv1|[2-5][a-z])": ("a Caffe port with separate Scale layers", "the script that defines them"),
+    r"^conv\d_block\d+_\d_conv$(?<!_[0-3]_conv)|^pool\d_conv$": ("DenseNet", "keras.applications"),
+    r"^block1_conv1$": ("VGG or Xception", "keras.applications"),
 }
 
 
@@ -25,10 +38,10 @@ def refuse_other_networks(backbone: dict[Position, str], others: list[str], nami
         others: the names of its other weighted layers.
         naming: the library whose names those are.
     """
-    for pattern, network in RELATIVES.items():
+    for pattern, (network, library) in RELATIVES.items():
         for name in others:
             if re.search(pattern, name):
-                raise WeightsError(f"it holds {network} (see its layer {name}), which we cannot run")
+                raise WeightsError(f"it holds {network} (see its layer {name}), which we cannot run: use {library}")
     if not any(position.stage > 1 for position in backbone):
         found = ", ".join([*backbone.values(), *others][:4]) or "none"
         raise WeightsError(f"it holds no ResNet that we know (weighted layers: {found})")
@@ -43,13 +56,9 @@ def refuse_other_networks(backbone: dict[Position, str], others: list[str], nami
 def refuse_gaps(backbone: dict[Position, str], contents: Contents, naming: str) -> None:
     """Raise a WeightsError if a layer of some block is missing, or does not have a ResNet's kind of shape."""
     is_bottleneck = any(position.unit == 3 for position in backbone)
-    units = (1, 2, 3) if is_bottleneck else (1, 2)
-    for stage, count in block_counts(backbone).items():
-        in_blocks = [Position(stage, block, unit, False) for block in range(count) for unit in units]
-        for conv in [STEM_CONV] if stage == 1 else in_blocks:
-            for position in (conv, conv._replace(norm=True)):
-                if position not in backbone:
-                    raise WeightsError(f"the weights of {name_of(position, naming)} are missing")
+    for position in _needed(block_counts(backbone), is_bottleneck, naming == PREACTIVATION):
+        if position not in backbone:
+            raise WeightsError(f"the weights of {name_of(position, naming)} are missing")
 
     shapes = {position: contents.layers[name][0].shape for position, name in backbone.items()}
     for position, shape in shapes.items():
@@ -58,4 +67,20 @@ def refuse_gaps(backbone: dict[Position, str], contents: Contents, naming: str) 
     # A bottleneck's 3x3 conv has as many inputs as filters, unless it is split into groups.
     middle_kernels = [shape for position, shape in shapes.items() if position.unit == 2 and not position.norm]
     if is_bottleneck and all(inputs != filters for _, _, inputs, filters in middle_kernels):
-        raise WeightsError("it holds ResNeXt (grouped 3x3 convs), which we cannot run")
+        raise WeightsError("it holds ResNeXt (grouped 3x3 convs), which we cannot run: use timm or torchvision")
+
+
+def _needed(counts: dict[int, int], is_bottleneck: bool, is_preactivation: bool) -> list[Position]:
+    """The layers that every ResNet with these blocks has. Only some blocks have a conv on their shortcut."""
+    convs = (1, 2, 3) if is_bottleneck else (1, 2)
+    norms = (SHORTCUT, 1, 2) if is_preactivation else convs
+    needed = [STEM_CONV] if 1 in counts else []
+    if is_preactivation:
+        needed += [FINAL_NORM] if 5 in counts else []
+    elif 1 in counts:
+        needed.append(STEM_NORM)
+    for stage in counts.keys() - {1}:
+        for block in range(counts[stage]):
+            needed += [Position(stage, block, unit, False) for unit in convs]
+            needed += [Position(stage, block, unit, True) for unit in norms]
+    return sorted(needed)

@@ -16,6 +16,8 @@ class LoadReport:
         left: the model's weighted layers that are as they were.
         unused: the file's layers that went nowhere.
         pixels: what the model must be fed, where that is not plain RGB in 0..255.
+        recorded: the facts that the file states, by the argument of `resnet` that they stand for.
+        assumed: those that it does not state, with what was taken in their place.
     """
 
     source: str
@@ -24,6 +26,8 @@ class LoadReport:
     left: list[str] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)
     pixels: str | None = None
+    recorded: dict[str, str] = field(default_factory=dict)
+    assumed: dict[str, str] = field(default_factory=dict)
 
     def _table(self) -> Table:
         adapted = [f"{name} ({how})" for name, how in self.adapted.items()]
@@ -31,6 +35,8 @@ class LoadReport:
         rows: list[tuple[object, ...]] = [(what, len(names), abridged(names)) for what, names in groups.items()]
         if self.pixels:
             rows.append(("needs pixels", "", self.pixels))
+        for status, facts in (("recorded", self.recorded), ("assumed", self.assumed)):
+            rows += [(status, "", f"{name}: {value}") for name, value in facts.items()]
         return Table(rows, title=f"Weights from {self.source}")
 
     def __repr__(self) -> str:

@@ -7,9 +7,12 @@ import h5py
 import keras
 import numpy as np
 
+from resnet_keras.graph.ending import ending_of
+from resnet_keras.graph.front import front_of
 from resnet_keras.graph.model_graph import ModelGraph
 from resnet_keras.network.facts import IRREGULAR, OUR_WRITER, Facts
 from resnet_keras.network.layer_names import block_counts, name_of
+from resnet_keras.network.plain_layers import NotPlainError
 from resnet_keras.utils.files import PathLike, atomic
 from resnet_keras.weights.formats.classic_h5 import FORMAT_VERSION
 
@@ -43,12 +46,12 @@ def save_with_facts(model: keras.Model, path: PathLike, facts: Facts) -> None:
 
 
 def _weights_by_layer(graph: ModelGraph) -> dict[str, list[keras.Variable]]:
-    """Each layer's weights, with the backbone under Caffe's names whichever library built it."""
-    counts = block_counts(graph.positions)
+    """Each layer's weights, with a ResNet v1 under Caffe's names whichever library built it."""
+    counts, renames = block_counts(graph.positions), graph.naming != "caffe" and not graph.is_preactivation
     by_layer = {}
     for node, layer in graph.layers.items():
         position = graph.position(node)
-        name = name_of(position, count=counts[position.stage]) if position and graph.naming != "caffe" else node.name
+        name = name_of(position, count=counts[position.stage]) if position and renames else node.name
         if layer.weights:
             by_layer[name] = layer.weights
     saved = {id(weight) for weights in by_layer.values() for weight in weights}
@@ -69,16 +72,25 @@ def _write_layer(group: h5py.Group, layer_name: str, weights: list[keras.Variabl
 
 
 def _attributes(graph: ModelGraph, facts: Facts) -> dict[str, object]:
-    traits, pixels, top = graph.traits(), graph.fed_pixels(), graph.top()
+    traits, pixels, front = graph.traits(), graph.fed_pixels(), front_of(graph)
+    try:
+        ending = ending_of(graph)
+    except NotPlainError:
+        ending = None
+    top = (ending.last_dense.name, str(ending.activation)) if ending else None
     roi_pool = graph.of_kind("RoiPoolingConv")
     network = Facts(
         writer=OUR_WRITER,
         traits=traits,
         top=top,
+        top_layers=ending.layers if ending else None,
+        before_preprocessing=front.before or None,
+        after_preprocessing=front.after or None,
+        front_obstacle=front.obstacle,
         sampling=roi_pool.config.get("sampling") if roi_pool else None,
         channels=graph.card.facts.channels if graph.card else None,
         output_stride=graph.output_stride() or IRREGULAR,
-        has_preprocessing=bool(graph.steps_before()),
+        has_preprocessing=bool(front.colour_steps),
         input_size=graph.input_size(),
     )
     return {

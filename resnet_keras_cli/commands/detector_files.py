@@ -9,7 +9,6 @@ from resnet_keras.detection.old.configs import USUAL_NAMES
 from resnet_keras.detection.old.model import OldDetector
 from resnet_keras.utils.tables import abridged
 from resnet_keras.weights.identify import WeightFile
-from resnet_keras.weights.opening import open_weights
 from resnet_keras_cli.commands.output import say
 from resnet_keras_cli.commands.targets import writing
 
@@ -36,12 +35,11 @@ def detector_facts(file: WeightFile) -> tuple[dict[str, Any], str | None, bool]:
     return facts, f"rk.detection.load({', '.join(arguments)})", len(found) == 1 and bool(file.sampling)
 
 
-def has_settings_at_hand(source: str) -> bool:
+def has_settings_at_hand(file: WeightFile) -> bool:
     """Whether this is an old detector with its settings, in the file or beside it."""
-    with open_weights(source) as file:
-        if file.facts.detector or holds_detector(file.path, OldDetector):
-            return True
-        return not obstacle_in(file) and bool(Checkpoint(file).configs())
+    if file.facts.detector or holds_detector(file.path, OldDetector):
+        return True
+    return not obstacle_in(file) and bool(Checkpoint(file).configs())
 
 
 def convert_detector(source: str, target: str, settings: dict[str, Any]) -> None:

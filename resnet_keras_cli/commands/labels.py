@@ -28,7 +28,8 @@ def classify(
             print(Table([(f"{found.score:8.1%}", found.label) for found in predictions], title=image))
 
     sources = rk.list_images(images or rk.SAMPLE_PHOTO)
-    return for_each(sources, each_prediction(rk.resnet(**network), sources, top, precision, value_range), show)
+    model = rk.resnet(**network, include_top=True if "pooling" in network else None)
+    return for_each(sources, each_prediction(model, sources, top, precision, value_range), show)
 
 
 def embed(

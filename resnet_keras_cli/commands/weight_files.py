@@ -1,17 +1,15 @@
-"""inspect, convert and export."""
+"""convert and export."""
 
-import json
+from contextlib import AbstractContextManager
 from typing import Any
 
 import resnet_keras as rk
 from resnet_keras.detection.loading import holds_detector
-from resnet_keras.utils.files import PathLike
-from resnet_keras.utils.tables import Table, abridged
-from resnet_keras.weights.checks import opening_call
+from resnet_keras.utils.tables import abridged
+from resnet_keras.weights.identify import WeightFile
 from resnet_keras.weights.opening import open_weights, resolve
 from resnet_keras_cli.commands.detector_files import (
     convert_detector,
-    detector_facts,
     export_detector,
     has_settings_at_hand,
 )
@@ -19,51 +17,21 @@ from resnet_keras_cli.commands.output import say
 from resnet_keras_cli.commands.rebuilding import Rebuilt, rebuild
 from resnet_keras_cli.commands.targets import writing
 
-
-def inspect(file: str, as_json: bool = False) -> None:
-    with open_weights(resolve(file)) as found:
-        for name in found.backbone.values():
-            found.contents.arrays(name)  # finds NaN and missing data
-        top = f"{found.top.name}, of size {found.top.classes}" if found.top else None
-        facts = {
-            "container": found.contents.container,
-            "written by": found.writer,
-            "depth": found.depth or "not a standard one",
-            "variant": " or ".join(found.variants) or "none of ours",
-            "pixels": str(found.pixels or "unknown"),
-            "top": top or ("one that we cannot rebuild" if found.has_classifier else "none"),
-            "other layers": abridged([] if found.top else found.others),
-            "RoI sampling": found.sampling,
-            "foreign layer": found.foreign_layer and found.foreign_layer.description,
-        }
-        of_detector, whole_call, is_complete = detector_facts(found)
-        facts = {key: value for key, value in (facts | of_detector).items() if value}
-        call = opening_call(found)
-    if as_json:
-        print(json.dumps({"file": file, **facts, "python": whole_call if is_complete else call}))
-        return
-    print(Table(list(facts.items()), title=file), f"\nimport resnet_keras as rk\nmodel = {call}", sep="\n")
-    if whole_call:
-        print(f"{'' if is_complete else '# '}detector = {whole_call}")
+# The options that describe an old detector. All others are arguments of `rk.resnet`.
+_DETECTOR_SETTINGS = ("config", "sampling", "anchor_sizes")
 
 
-def convert(
-    weights: str,
-    target: str,
-    depth: int | None = None,
-    variant: str | None = None,
-    backbone: bool = False,
-    **settings: Any,
-) -> None:
+def convert(weights: str, target: str, backbone: bool = False, **stated: Any) -> None:
+    settings = _take_settings(stated)
     if not target.endswith((".h5", ".hdf5", ".keras")):
         raise ValueError(f"the target must end in .h5 or .keras, not {target}: for other formats, see export")
     if backbone and settings:
         raise ValueError("--backbone leaves out the detector, so it takes none of its settings")
-    if not backbone and (settings or has_settings_at_hand(str(resolve(weights, variant, depth)))):
-        _refuse_network(weights, depth, variant)
+    if not backbone and (settings or _is_whole_old_detector(weights, stated)):
+        _refuse_network(weights, stated)
         convert_detector(weights, target, settings)
         return
-    rebuilt = rebuild(weights, depth, variant, for_other_runtimes=False)
+    rebuilt = rebuild(weights, stated, for_other_runtimes=False)
     with writing(target, [rebuilt.source]) as scratch:
         if target.endswith(".keras"):
             rebuilt.model.save(scratch)
@@ -81,22 +49,16 @@ def convert(
         say(f"An h5 holds no graph, so open it with rk.resnet(weights={target!r}, {arguments})")
 
 
-def export(
-    target: str,
-    source: str | None = None,
-    weights: str | None = None,
-    depth: int | None = None,
-    variant: str | None = None,
-    **settings: Any,
-) -> None:
+def export(target: str, source: str | None = None, weights: str | None = None, **stated: Any) -> None:
+    settings = _take_settings(stated)
     if source and weights:
         raise ValueError(f"the weights are given twice, as {source} and as --weights {weights}")
     weights = source or weights or "imagenet"
-    if settings or holds_detector(weights) or _is_detector(resolve(weights, variant, depth)):
-        _refuse_network(weights, depth, variant)
+    if settings or holds_detector(weights) or _is_detector(weights, stated):
+        _refuse_network(weights, stated)
         export_detector(weights, target, settings)
         return
-    rebuilt = rebuild(weights, depth, variant, for_other_runtimes=True)
+    rebuilt = rebuild(weights, stated, for_other_runtimes=True)
     if rebuilt.left_out:
         raise ValueError(
             f"{weights} has parts that cannot be rebuilt: {abridged(rebuilt.left_out)}. "
@@ -108,14 +70,28 @@ def export(
     _describe(rebuilt)
 
 
-def _is_detector(source: PathLike) -> bool:
-    with open_weights(source) as file:
+def _take_settings(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: options.pop(name) for name in _DETECTOR_SETTINGS if name in options}
+
+
+def _opened(weights: str, stated: dict[str, Any]) -> AbstractContextManager[WeightFile]:
+    return open_weights(resolve(weights, stated.get("variant"), stated.get("depth")), stated.get("part"))
+
+
+def _is_detector(weights: str, stated: dict[str, Any]) -> bool:
+    with _opened(weights, stated) as file:
         return file.is_detector
 
 
-def _refuse_network(detector: str, depth: int | None, variant: str | None) -> None:
-    if depth or variant:
-        raise ValueError(f"{detector} records its own depth and variant: leave out --depth and --variant")
+def _is_whole_old_detector(weights: str, stated: dict[str, Any]) -> bool:
+    with _opened(weights, stated) as file:
+        return has_settings_at_hand(file)
+
+
+def _refuse_network(detector: str, stated: dict[str, Any]) -> None:
+    if stated:
+        flags = " and ".join(f"--{name.replace('_', '-')}" for name in stated)
+        raise ValueError(f"{detector} records its own depth, variant and pixels: leave out {flags}")
 
 
 def _describe(rebuilt: Rebuilt) -> None:

@@ -13,10 +13,9 @@ from resnet_keras.detection import canvas
 from resnet_keras.detection.training import feeding
 from resnet_keras.detection.training.augmenting import Variety
 from resnet_keras.fast.rewrite import rewrite
-from resnet_keras.network.variants import VARIANTS
 from resnet_keras.training import decoded
 from tests.detection import shapes
-from tests.helpers import TINY, assert_close, pixels, randomise
+from tests.helpers import TINY, V1_VARIANTS, assert_close, pixels, randomise
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +29,7 @@ def batches_of(data):
     return feeding.training_batches(data, data.classes, 160, 4, 0, Variety(mirror=True), value_range=None)
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", V1_VARIANTS)
 def test_a_larger_canvas_changes_no_map(variant, monkeypatch):
     pyramid = rewrite(
         randomise(detection.FasterRCNN(["a"], TINY, None, variant=variant, channels=8).pyramid), "float32"

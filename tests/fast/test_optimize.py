@@ -9,9 +9,8 @@ from keras import layers
 import resnet_keras as rk
 from resnet_keras.fast.folded import FoldedConv
 from resnet_keras.fast.rewrite import rewrite
-from resnet_keras.network.variants import VARIANTS
 from tests.frcnn_models import detector, inputs
-from tests.helpers import TINY, TINY_BASIC, assert_close, by_hand, pixels, randomise, tiny
+from tests.helpers import TINY, TINY_BASIC, V1_VARIANTS, assert_close, by_hand, pixels, randomise, tiny
 
 
 def strided(model):
@@ -27,7 +26,7 @@ def gradients(model, x, variables):
 
 @settings(max_examples=12)
 @given(
-    st.sampled_from(list(VARIANTS)),
+    st.sampled_from(V1_VARIANTS),
     st.sampled_from([TINY, TINY_BASIC]),
     st.sampled_from([32, 16]),
     st.sampled_from(["C4", ("C3", "C5"), "C5"]),

@@ -1,9 +1,7 @@
 import json
 import zipfile
-from pathlib import Path
 
 import h5py
-import keras
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -46,6 +44,7 @@ def refused(model):
         (b"\n<!DOCTYPE html><html>", "web page"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:", "Git LFS"),
         (b"\x1f\x8b\x08", "compressed"),
+        (b"\x80\x02}q\x00", "plain pickle"),
         (b"hello there", "not an HDF5"),
         (b"PK\x03\x04 and no more", "cut short"),
     ],
@@ -137,21 +136,14 @@ def test_nothing_in_a_config_is_built(model, tmp_path, monkeypatch):
     assert_close(rk.resnet(weights=tmp_path / "m.keras").get_weights(), model.get_weights(), 0)
 
 
-def test_pickled_objects_are_refused(refused, tmp_path):
-    pytest.importorskip("torch").save({"weight": Path("an object")}, tmp_path / "w.pth")
-    refused(tmp_path / "w.pth", "Python objects")
-
-
 def test_relatives_are_refused_by_name(refused, tmp_path):
-    keras.applications.ResNet50V2(weights=None, include_top=False).save_weights(path := tmp_path / "v2.weights.h5")
-    refused(path, "ResNet v2")
-    with h5py.File(path, "r+") as file:
-        file.visititems(lambda _, entry: entry.attrs.clear())
-    refused(path, "ResNet v2")
+    for name, message in [("stage1_unit1_bn1", "qubvel"), ("conv2_1_1x1_reduce", "VGGFace"), ("stem.conv", "v2")]:
+        refused(w.classic(tmp_path / "w.h5", {name: [np.ones((1, 1, 2, 2))]}), message)
     state = w.state_dict(weights_of(tiny()))
     grouped = {key: value[:, :1].copy() if key.endswith("conv2.weight") else value for key, value in state.items()}
     refused(w.safe(tmp_path / "next", grouped), "ResNeXt")
     refused(w.safe(tmp_path / "se", state | {"layer1.0.se.fc1.weight": np.ones(3)}), "SE-ResNet")
+    refused(w.safe(tmp_path / "d", state | {"conv1.0.weight": np.ones(3)}), "ResNet-D")
     refused(w.safe(tmp_path / "bert", {"embeddings.weight": np.ones(3)}), "no ResNet")
 
 

@@ -106,3 +106,21 @@ def test_an_unpinned_file_that_was_placed_by_hand_is_checked(connected, unpinned
     flip_a_bit(path)
     with pytest.raises(rk.WeightsError, match="published hash"):
         rk.resnet(weights="tiny")
+
+
+def test_a_repository_on_the_hub_by_name(pretrained):
+    model = rk.resnet(weights="hf://timm/resnet18.a1_in1k")
+    assert rk.classify(model, rk.SAMPLE_PHOTO) == rk.classify(pretrained, rk.SAMPLE_PHOTO)
+    with pytest.raises(rk.WeightsError, match="hf://owner/name"):
+        rk.resnet(weights="hf://resnet18")
+
+
+def test_a_repositorys_config_is_not_lost_to_a_bad_connection(tmp_path, monkeypatch):
+    def download(repository, name, revision):
+        if name != "model.safetensors":
+            raise huggingface_hub.utils.LocalEntryNotFoundError("no connection")
+        return w.safe(tmp_path / name, w.state_dict(weights_of(tiny())))
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    with pytest.raises(rk.WeightsError, match=r"download failed \(no connection"):
+        rk.resnet(weights="hf://owner/name", variant="torchvision")

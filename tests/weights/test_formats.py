@@ -31,6 +31,11 @@ LAYOUTS = {
 }
 
 
+def as_published(variant="torchvision", **arguments):
+    """With ImageNet's top, which shows that it was fed its writer's pixels."""
+    return tiny(variant, classes=1000, **arguments)
+
+
 def opened(path, **arguments):
     return rk.resnet(weights=path, classifier_activation=None, **arguments)(pixels())
 
@@ -38,12 +43,12 @@ def opened(path, **arguments):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layout_opens_whatever_the_file_is_called(layout, tmp_path):
     variant, write = LAYOUTS[layout]
-    model = tiny(variant)
+    model = as_published(variant)
     assert_close(opened(write(tmp_path / "download.bin", weights_of(model))), model(pixels()))
 
 
 def test_two_conv_blocks_without_names(tmp_path):
-    model = tiny(depth=TINY_BASIC)
+    model = as_published(depth=TINY_BASIC)
     assert_close(opened(w.by_class(tmp_path / "w", w.shortcut_first(weights_of(model)), False)), model(pixels()))
 
 
@@ -70,7 +75,7 @@ def test_backbones_inside_detectors_get_their_detectors_pixels(variant, signs, e
 
 
 def test_numbered_blocks_match_by_position(tmp_path):
-    model = tiny("keras-resnet")
+    model = as_published("keras-resnet")
     weights = {name.replace("4b_", "4b1_"): arrays for name, arrays in weights_of(model).items()}
     assert_close(opened(w.classic(tmp_path / "w.h5", weights, ["pool1"])), model(pixels()))
 
@@ -152,7 +157,7 @@ def test_preprocess_input_inside_the_saved_model_is_followed(tmp_path):
         assert_close(opened(tmp_path / name), model(pixels()))
 
 
-@pytest.mark.parametrize("step", [lambda x: x / 255, keras.layers.Rescaling(255), keras.layers.Resizing(32, 32)])
+@pytest.mark.parametrize("step", [lambda x: x / 255, keras.layers.Rescaling(255), keras.layers.AveragePooling2D(2)])
 def test_steps_before_the_preprocessing_are_not_dropped(step, tmp_path):
     model = keras.Model(image := keras.Input((41, 64, 3)), tiny()(step(image)))
     model.save(tmp_path / "m.keras")
@@ -163,13 +168,11 @@ def test_steps_before_the_preprocessing_are_not_dropped(step, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["m.keras", "m.weights.h5"])
-@pytest.mark.parametrize("head", ["max", "two layers"])
-def test_a_head_that_we_cannot_rebuild_is_refused(head, name, tmp_path):
+def test_a_head_that_we_cannot_rebuild_is_refused(name, tmp_path):
     layers = keras.layers
-    before = [layers.GlobalMaxPooling2D()] if head == "max" else [layers.GlobalAveragePooling2D(), layers.Dense(128)]
-    model = wrapped(after=[*before, layers.Dense(3)])
+    model = wrapped(after=[layers.Conv2D(128, 1), layers.GlobalAveragePooling2D(), layers.Dense(3)])
     (model.save if name == "m.keras" else model.save_weights)(tmp_path / name)
-    with pytest.raises(rk.WeightsError, match=r"head that we cannot rebuild.*include_top=False"):
+    with pytest.raises(rk.WeightsError, match=r"(?s)head that we cannot rebuild.*include_top=False"):
         opened(tmp_path / name, include_top=True)
     assert_close(opened(tmp_path / name, include_top=False), model.layers[0](pixels()))
 
@@ -180,7 +183,7 @@ def test_rescaling_inside_the_saved_model_is_followed_and_other_steps_are_refuse
     rk.save_weights(model, tmp_path / "w.h5")
     for name in ("m.keras", "w.h5"):
         assert_close(opened(tmp_path / name), model(pixels(), training=False))
-    wrapped([keras.layers.Activation("tanh")]).save(tmp_path / "m.keras")
+    wrapped([keras.layers.Conv2D(3, 1)]).save(tmp_path / "m.keras")
     with pytest.raises(rk.WeightsError, match="how its images were preprocessed"):
         opened(tmp_path / "m.keras")
 
@@ -196,9 +199,9 @@ def test_our_h5_rebuilds_the_same_model_and_keras_reads_it(tmp_path):
         blank.load_weights(path, by_name=by_name)
         assert_close(blank.get_weights(), model.get_weights(), 0)
     with h5py.File(path, "r+") as file:
-        assert (file.attrs["variant"], file.attrs["resnet_keras_format"]) == ("mask-rcnn", 2)
-        file.attrs["resnet_keras_format"] = 3
-    with pytest.raises(rk.WeightsError, match="format version 3"):
+        assert (file.attrs["variant"], file.attrs["resnet_keras_format"]) == ("mask-rcnn", 3)
+        file.attrs["resnet_keras_format"] = 4
+    with pytest.raises(rk.WeightsError, match="format version 4"):
         opened(path)
 
 
@@ -209,3 +212,17 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         rk.save_weights(model, tmp_path / "w.h5")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("w.h5", "old")]
+
+
+def test_a_keras_hub_task_in_its_two_files(tmp_path):
+    model = tiny(classes=5, classifier_activation="sigmoid", pooling="max", include_preprocessing=False)
+    weights = w.renamed(weights_of(model), "hub")
+    w.by_class(tmp_path / "task.weights.h5", {"predictions": weights.pop("predictions")}, True)
+    with pytest.raises(rk.WeightsError, match=r"needs its model\.weights\.h5"):
+        rk.resnet(weights=tmp_path)
+    w.by_class(tmp_path / "model.weights.h5", weights, True)
+    configs = {"config": {}, "task": {"pooling": "max", "activation": "sigmoid"}}
+    configs["image_converter"] = {"scale": [0.01, 0.02, 0.03], "offset": -1, "image_size": [32, 32]}
+    for name, config in configs.items():
+        (tmp_path / f"{name}.json").write_text(json.dumps({"config": config}))
+    assert_close(rk.resnet(weights=tmp_path)(pixels()), model(pixels() * [0.01, 0.02, 0.03] - 1))

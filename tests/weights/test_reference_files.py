@@ -32,7 +32,8 @@ def test_gives_the_writers_numbers(case, name, tmp_path):
     assert compared
     if "pixels" in expected:
         key = "probabilities" if has_top else "pooled" if "pooled" in expected else "features"
-        from_pixels = rk.resnet(weights=path, pooling="avg" if key == "pooled" else None)
+        stated = "caffe" if "finetuned" in case else None
+        from_pixels = rk.resnet(weights=path, pooling="avg" if key == "pooled" else None, pixels=stated)
         assert_close(from_pixels(expected["pixels"]), expected[key])
     path.unlink()
 

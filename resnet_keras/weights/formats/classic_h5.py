@@ -6,13 +6,13 @@ import re
 import h5py
 
 from resnet_keras.network.facts import Facts
-from resnet_keras.network.layer_names import NAMINGS, position_of
+from resnet_keras.network.layer_names import is_in_any_resnet
 from resnet_keras.utils.errors import WeightsError
 from resnet_keras.weights.formats.contents import Contents, StoredTensor, parse_json, within_limit
 from resnet_keras.weights.formats.hdf5 import EntryOpener, text
 from resnet_keras.weights.formats.keras_config import nodes_in, outputs_in
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KERAS_1_SUFFIX = re.compile(r"_(W|b|gamma|beta|running_mean|running_std)(_\d+)?(:0)?$")
 
 
@@ -27,6 +27,11 @@ def read(file: h5py.File) -> Contents:
     root = opener.child(file, "model_weights") if whole else file
     version = text(root.attrs.get("keras_version", file.attrs.get("keras_version", "1")))
     contents = Contents(f"Keras {version} {'model' if whole else 'weights'} (h5)", keras_version=version)
+    contents.lists_in_order = True
+    if "model_config" in file.attrs:
+        config = parse_json(file.attrs["model_config"])
+        contents.nodes, contents.outputs = nodes_in(config), outputs_in(config)
+    models = {node.name for node in contents.nodes if node.kind in ("Functional", "Model", "Sequential")}
 
     named_by_tensorflow = False
     for name in _names(root, "layer_names"):
@@ -35,21 +40,18 @@ def read(file: h5py.File) -> Contents:
         for path in _names(group, "weight_names"):
             owners.setdefault(_owner(path), []).append(opener.tensor(group, path))
             named_by_tensorflow |= path.endswith(":0")
-        if len(owners) < 2 or _is_backbone(name):
+        if (len(owners) < 2 and name not in models) or is_in_any_resnet(name):
             contents.add(name, [tensor for tensors in owners.values() for tensor in tensors])
             continue
         for owner, tensors in owners.items():  # a nested model, whose weightless layers are not listed
             contents.add(owner, tensors)
-            if _is_backbone(owner):
+            if is_in_any_resnet(owner):
                 contents.is_nested = True
 
     backend = text(root.attrs.get("backend", ""))
     # Keras 1 did not record its backend, but only TensorFlow ended the names of weights in ":0".
     is_from_theano = backend == "theano" or (version[0] == "1" and not named_by_tensorflow)
     _fix_kernels(contents, flip=is_from_theano)
-    if "model_config" in file.attrs:
-        config = parse_json(file.attrs["model_config"])
-        contents.nodes, contents.outputs = nodes_in(config), outputs_in(config)
     if "resnet_keras_format" in file.attrs:
         _read_own_facts(file, contents)
     return contents
@@ -64,17 +66,13 @@ def _names(group: h5py.Group, attribute: str) -> list[str]:
     return names
 
 
-def _is_backbone(name: str) -> bool:
-    return any(position_of(name, naming) for naming in NAMINGS)
-
-
 def _owner(path: str) -> str:
     """The layer that a weight's path names."""
     *scopes, weight = path.split("/")
     if not scopes:
         return _KERAS_1_SUFFIX.sub("", weight) if _KERAS_1_SUFFIX.search(weight) else ""
     unnumbered = re.sub(r"_\d+$", "", scopes[-1])  # TensorFlow 1 numbers the scopes of a second model
-    return unnumbered if _is_backbone(unnumbered) else scopes[-1]
+    return unnumbered if is_in_any_resnet(unnumbered) else scopes[-1]
 
 
 def _fix_kernels(contents: Contents, flip: bool) -> None:

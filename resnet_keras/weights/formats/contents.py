@@ -17,6 +17,8 @@ from resnet_keras.utils.errors import WeightsError
 LIMITS = {
     "bytes in an archive, unpacked": 2 << 30,
     "bytes of JSON": 32 << 20,
+    "bytes of Python source": 1 << 20,
+    "bytes in a pickle": 64 << 20,
     "entries": 20_000,
     "levels of nesting": 16,
     "values in one tensor": 1 << 28,
@@ -111,11 +113,14 @@ class Contents:
         is_nested: whether the ResNet was a model inside another, which hides its weightless layers.
         is_unnamed: whether the layers' names were worked out from their order.
         has_converted_kernels: whether the kernels were stored in Theano's way, which Keras 3 cannot load itself.
+        lists_in_order: whether `names` are in the order in which the model ran its layers.
+        is_from_pytorch: whether it is a state dict.
+        part: the network that was chosen, where it holds several.
     """
 
     container: str
     layers: dict[str, list[StoredTensor]] = field(default_factory=dict)
-    names: set[str] = field(default_factory=set)
+    names: list[str] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     facts: Facts = field(default_factory=Facts)
@@ -123,6 +128,9 @@ class Contents:
     is_nested: bool = False
     is_unnamed: bool = False
     has_converted_kernels: bool = False
+    lists_in_order: bool = False
+    is_from_pytorch: bool = False
+    part: str | None = None
 
     def record(self, facts: Facts) -> None:
         """Add facts, which win over those that are known so far."""
@@ -144,7 +152,7 @@ class Contents:
 
     def add(self, name: str, tensors: list[StoredTensor]) -> None:
         """Add a layer. Nested models may repeat a name, which then gets an apostrophe."""
-        self.names.add(name)
+        self.names.append(name)
         if tensors:
             while name in self.layers:
                 name += "'"

@@ -25,6 +25,9 @@ def read_archive(archive: zipfile.ZipFile) -> Contents:
     nodes = nodes_in(config)
     contents = read(open_file(io.BytesIO(archive.read("model.weights.h5"))), dict(_names_by_path(config)))
     contents.container, contents.nodes, contents.outputs = "Keras model (.keras)", nodes, outputs_in(config)
+    if "metadata.json" in archive.namelist():
+        within_limit(archive.getinfo("metadata.json").file_size, "bytes of JSON")
+        contents.keras_version = str(parse_json(archive.read("metadata.json")).get("keras_version", ""))
     return contents
 
 
@@ -42,6 +45,7 @@ def read(file: h5py.File, names: dict[str, str] | None = None) -> Contents:
             stored = sorted(variables, key=_natural)
             tensors = [opener.tensor(variables, key) for key in stored if key.isdigit()]
             (contents if name else unnamed).add(name or path, tensors)
+            contents.names.append(path.rpartition("/")[2])  # A group is named for its layer's class.
             if "note" in stored:
                 note = opener.tensor(variables, "note")
                 within_limit(note.shape[0], "bytes of JSON")

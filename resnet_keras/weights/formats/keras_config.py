@@ -1,9 +1,9 @@
-"""The graph in a Keras 1, 2 or 3 model config, read as plain JSON. Nothing is built from it."""
+"""The graph in a Keras 1, 2 or 3 model config, read as plain JSON. No class that it names is looked up."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from resnet_keras.graph.node import Node
+from resnet_keras.graph.node import Node, arguments_of, is_custom_module
 from resnet_keras.weights.formats.contents import within_limit
 
 
@@ -28,8 +28,10 @@ def nodes_in(model: dict[str, Any], feeding: tuple[Node, ...] = (), level: int =
             named = _strings(entry.get("inbound_nodes", []))
             node.inputs = [by_name[name] for name in named if name in by_name]
         if sublayers(entry):
-            nodes += nodes_in(entry, tuple(node.inputs), level + 1)
-            node.inputs = nodes[-1:]
+            nested = nodes_in(entry, tuple(node.inputs), level + 1)
+            outputs = set(_strings(entry["config"].get("output_layers"))) if isinstance(entry["config"], dict) else ()
+            node.inputs = [inner for inner in nested if inner.name in outputs] or nested[-1:]
+            nodes += nested
         nodes.append(node)
         by_name[node.name] = node
         within_limit(len(nodes), "entries")
@@ -48,12 +50,37 @@ def outputs_in(model: dict[str, Any]) -> list[str]:
 def _node(entry: dict[str, Any]) -> Node:
     config = entry["config"] if isinstance(entry["config"], dict) else {}
     name = entry.get("name") or config.get("name", "")
+    arguments = _arguments(entry.get("inbound_nodes"))
     if entry["class_name"] == "TimeDistributed":
         entry = config["layer"]
         config = entry["config"]
     config = {key: value for key, value in config.items() if key != "layers"}
-    kind = entry["class_name"].rpartition(">")[2]  # a registered class may come as "package>Class"
-    return Node(name, kind, {**config, "arguments_of_call": entry.get("inbound_nodes")})
+    package, _, kind = entry["class_name"].rpartition(">")  # A registered class may come as "package>Class".
+    is_custom = is_custom_module(package or entry.get("module", "keras") or "")
+    return Node(name, kind, config, arguments=arguments, is_custom=is_custom)
+
+
+def _arguments(calls: Any) -> dict[str, Any]:
+    """Those of a layer's first call. Keras 2 lists a layer, two numbers and then the keywords, at times in a list."""
+    call = calls[0] if calls else []
+    if isinstance(call, dict):
+        return arguments_of(_decoded(call["args"]), {key: _decoded(value) for key, value in call["kwargs"].items()})
+    call = call[0] if call and isinstance(call[0], list) else call
+    return arguments_of((), {key: _decoded(value) for key, value in call[3].items()}) if len(call) > 3 else {}
+
+
+def _decoded(value: Any) -> Any:
+    """An argument as Python had it, with arrays as tuples."""
+    if isinstance(value, list):
+        return tuple(map(_decoded, value))
+    if not isinstance(value, dict):
+        return value
+    kind, config = value.get("class_name"), value.get("config", value)
+    if kind == "__ellipsis__":
+        return ...
+    if kind in ("__numpy__", "__tensor__", "__tuple__"):
+        return _decoded(config.get("value", config.get("items")))
+    return slice(config["start"], config["stop"], config["step"]) if "step" in config else value
 
 
 def _strings(value: Any) -> Iterator[str]:

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from resnet_keras.network.layer_names import SHORTCUT, STEM_CONV, Position, name_of
+from resnet_keras.network.layer_names import FINAL_NORM, PREACTIVATION, SHORTCUT, STEM_CONV, Position, name_of
 from resnet_keras.utils.errors import WeightsError
-from resnet_keras.weights.formats.contents import Contents
+from resnet_keras.weights.formats.contents import Contents, StoredTensor
 
 
 class _Kernel(NamedTuple):
@@ -23,34 +23,41 @@ def name_by_position(unnamed: Contents, contents: Contents) -> None:
     """Move the layers of `unnamed`, which are keyed by group path, into `contents`."""
     layers = dict(unnamed.layers)
     stem = next((path for path, tensors in layers.items() if tensors[0].shape[:2] == (7, 7)), None)
-    if stem is None:
-        return
+    if stem is not None:
+        _move_resnet(layers, stem, contents)
+    for path, tensors in layers.items():
+        is_beside_stem = stem is None or path == f"{stem.rpartition('/')[0]}/dense"
+        is_imagenet_top = is_beside_stem and len(layers) == 1 and tensors[0].shape[-1] == 1000
+        contents.add("predictions" if is_imagenet_top else path.rpartition("/")[2], tensors)
+
+
+def _move_resnet(layers: dict[str, list[StoredTensor]], stem: str, contents: Contents) -> None:
     folder = stem.rpartition("/")[0]
     convs, norms = (
         [path for path in layers if path.rpartition("/")[0] == folder and kind in path.rpartition("/")[2]]
         for kind in ("conv2d", "batch_normalization")
     )
-    kernels = [_Kernel(*layers[path][0].shape) for path in convs]
-    blocks = _group_into_blocks(kernels)
+    blocks = _group_into_blocks([_Kernel(*layers[path][0].shape) for path in convs])
     shortcut_index = _index_of_shortcut(blocks)
-    positions = _positions(blocks, shortcut_index)
-    if len(norms) < len(positions):
-        raise WeightsError("it has fewer batch normalisations than convs, like ResNet v2, which we cannot run")
+    conv_positions = _positions(blocks, shortcut_index)
+    norm_positions = [position._replace(norm=True) for position in conv_positions]
 
     # keras.applications (with biases) and keras-hub (without) list the shortcut before a bottleneck's last conv.
+    stem_has_bias, next_has_bias = (len(layers[path]) == 2 for path in convs[:2])
     if shortcut_index == 3:
         naming = "caffe"
+    elif stem_has_bias and not next_has_bias:
+        naming = PREACTIVATION
+        firsts = [position for position in norm_positions[1:] if position.unit == 1]
+        norm_positions = [first._replace(unit=unit) for first in firsts for unit in (SHORTCUT, 1, 2)] + [FINAL_NORM]
     else:
-        has_bias = len(layers[stem]) == 2
-        naming = "keras.applications" if has_bias else "keras-hub"
+        naming = "keras.applications" if stem_has_bias else "keras-hub"
+    if len(norms) < len(norm_positions):
+        raise WeightsError("it has fewer batch normalisations than convs, like a ResNet v2 that we cannot run")
+
     contents.is_unnamed = True
-    for position, conv, norm in zip(positions, convs, norms, strict=False):
-        contents.add(name_of(position, naming), layers.pop(conv))
-        contents.add(name_of(position._replace(norm=True), naming), layers.pop(norm))
-    for path, tensors in layers.items():
-        is_own_top = path == f"{folder}/dense" and len(layers) == 1 and tensors[0].shape[-1] == 1000
-        contents.add("predictions" if is_own_top else path.rpartition("/")[2], tensors)
-    contents.names |= {path.rpartition("/")[2] for path in unnamed.names}
+    for position, path in (*zip(conv_positions, convs, strict=False), *zip(norm_positions, norms, strict=False)):
+        contents.add(name_of(position, naming), layers.pop(path))
 
 
 def _group_into_blocks(kernels: list[_Kernel]) -> list[_Block]:
