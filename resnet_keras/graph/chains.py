@@ -11,6 +11,11 @@ def plain_layer(graph: LayerGraph, node: Node) -> PlainLayer:
         raise NotPlainError(f"{node.name} is of a class that is not Keras's, {node.kind}")
     if node.config.get("function") == "image.resize" and list(node.arguments) == ["size"]:
         return PlainLayer(node.name, "Resizing", dict(zip(("height", "width"), node.arguments["size"], strict=False)))
+    if node.kind == "Resize" and "size" in node.config:  # keras.ops.image.resize
+        settings = dict(node.config)
+        return PlainLayer(
+            node.name, "Resizing", dict(zip(("height", "width"), settings.pop("size"), strict=False)) | settings
+        )
     if node.kind not in KINDS:
         raise NotPlainError(f"{node.name} is a {node.kind} layer")
     if _always_trains(node):

@@ -121,6 +121,7 @@ def _words_in_function(node: Node) -> str:
     if code is None:
         return str(function).lower()
     try:
-        return base64.b64decode(code).decode("latin-1").lower()
+        text = base64.b64decode(code).decode("latin-1")
     except ValueError:  # Keras 1 stored the bytes as they were.
-        return str(code).lower()
+        text = str(code)
+    return re.sub(r"[ -~]{1,300}\.py", "", text).lower()  # The path of its script may hold any word.

@@ -56,7 +56,10 @@ class Front:
 
 def front_of(graph: LayerGraph) -> Front:
     try:
-        front = _front(graph, [node for node in _path_to_stem(graph) if not is_left_out(node)])
+        path = _path_to_stem(graph)
+        front = _front(graph, [node for node in path if not is_left_out(node)])
+        if len({node.input_size for node in path} - {None}) > 1 and not front.resizes:
+            raise NotPlainError(f"{' or '.join(front.colour_steps)} changes the size of its images")
         if weighted := next((layer for layer in front.layers if layer.kind in WEIGHTED), None):
             raise NotPlainError(f"{weighted.name} has weights")
         growth = math.prod(

@@ -17,7 +17,6 @@ from resnet_keras.network.layer_names import (
 )
 from resnet_keras.network.plain_layers import GEOMETRY
 from resnet_keras.network.variants import Traits
-from resnet_keras.utils.pixels import LARGEST_SIDE
 
 _BACKBONE_KINDS = {"Activation", "Add", "BatchNorm", "Conv2D", "Convolution2D", "MaxPooling2D", "Merge", "ReLU"}
 _ROI_KINDS = {"MergeRois", "RoiPoolingConv", "SplitRois"}
@@ -121,11 +120,9 @@ class LayerGraph:
             return None
         path = list(self.positions[STEM_CONV].upstream())[::-1]
         for node in (*path, self.nodes[0]):
-            shape = node.config.get("batch_shape") or node.config.get("batch_input_shape") or []
-            sides = shape[2:] if 3 in shape[1:2] else shape[1:3]  # Theano's models have the colours first.
-            if len(shape) == 4 and all(side and 3 < side <= LARGEST_SIDE for side in sides):
-                return tuple(sides)
-            if node.kind in GEOMETRY or node.config.get("function") == "image.resize":
+            if node.input_size:
+                return node.input_size
+            if node.kind in {*GEOMETRY, "Resize"} or node.config.get("function") == "image.resize":
                 break
         return None
 

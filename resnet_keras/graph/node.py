@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from resnet_keras.utils.pixels import LARGEST_SIDE
+
 _PASSIVE_KINDS = {"Card", "Dropout", "Functional", "Identity", "InputLayer", "Model", "Sequential", "SpatialDropout2D"}
 _SETTINGS = (
     "axis",
@@ -87,6 +89,13 @@ class Node:
         """Whether this is dropout or augmentation, which does nothing at inference. RandomCrop may still crop."""
         is_random = self.kind.startswith(("Random", "Gaussian")) and self.kind != "RandomCrop"
         return (is_random or self.kind.endswith("Dropout")) and not self.is_custom
+
+    @property
+    def input_size(self) -> tuple[int, int] | None:
+        """The height and width that this layer declares for its input, if it does."""
+        shape = self.config.get("batch_shape") or self.config.get("batch_input_shape") or []
+        sides = shape[2:] if 3 in shape[1:2] else shape[1:3]  # Theano's models have the colours first.
+        return tuple(sides) if len(shape) == 4 and all(side and 3 < side <= LARGEST_SIDE for side in sides) else None
 
     @property
     def stride(self) -> int:

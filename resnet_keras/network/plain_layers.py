@@ -7,6 +7,7 @@ from typing import Any
 
 import keras
 
+from resnet_keras.network.base import Tensor, serializable
 from resnet_keras.utils.pixels import LARGEST_SIDE
 
 _WARPING = "fill_mode fill_value interpolation"
@@ -68,7 +69,8 @@ _OLDER_KEYS = {
 }
 # These settings never change what a trained layer computes.
 _HARMLESS_KEY = re.compile(
-    r"name|dtype|trainable|seed|init|renorm\w*|synchronized|(batch_)?input_\w+|\w+_(initializer|regularizer|constraint)"
+    r"name|dtype|trainable|seed|rng_type|init|renorm\w*|synchronized"
+    r"|(batch_)?input_\w+|\w+_(initializer|regularizer|constraint)"
 )
 _UNUSED_VALUES = (None, False, "channels_last", "tf")
 LARGEST_UPSAMPLING = 32
@@ -82,6 +84,19 @@ _IS_VALID: dict[str, Callable[[Any], bool]] = {
     "interpolation": lambda value: value in _INTERPOLATIONS,
 }
 MOST_LAYERS = 64  # on each side of the ResNet
+
+
+def _off_by_default(kind: str) -> type:
+    """Keras's augmentation acts in a plain `model(x)` too. This subclass of it waits for `training=True`."""
+    original = getattr(keras.layers, kind)
+
+    def call(self: keras.layers.Layer, data: Tensor, training: bool = False) -> Tensor:
+        return original.call(self, data, training=training)
+
+    return serializable(type(kind, (original,), {"call": call, "__module__": __name__}))
+
+
+_CLASSES = {kind: _off_by_default(kind) if kind.startswith("Random") else getattr(keras.layers, kind) for kind in KINDS}
 
 
 class NotPlainError(ValueError):
@@ -116,6 +131,9 @@ class PlainLayer:
 
     def _checked(self, key: str, value: Any) -> Any:
         if key == "activation":
+            if isinstance(value, dict):  # Keras 3 stores tf.nn.relu with its module, and a layer with its config.
+                is_tensorflows = str(value.get("module")).startswith("tensorflow.python.ops.")
+                value = value.get("config") if is_tensorflows else f"{value.get('class_name')} object"
             value = "softmax" if value == "softmax_v2" else value or "linear"  # tf.nn.softmax is stored so.
             if value not in _ACTIVATIONS:
                 raise NotPlainError(f"{self.name} has the activation {value!r:.40}")
@@ -132,7 +150,7 @@ class PlainLayer:
 
     def build(self, name: str, **settings: Any) -> keras.layers.Layer:
         """A new layer under this name. The `settings` win over its own."""
-        return getattr(keras.layers, self.kind)(**self.settings | settings, name=name)
+        return _CLASSES[self.kind](**self.settings | settings, name=name)
 
 
 def global_pool(pooling: str) -> PlainLayer:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 # Without a graph, the name of such a layer shows that there was a step, but not what it did.
 _NAMES_OF_COLOUR_STEPS = r"rescaling|normalization|lambda|tf[._]"
-_NAMES_OF_RESIZING_STEPS = r"resizing|(center|random)_crop|cropping2d|up_sampling|tf\.image"
+_NAMES_OF_RESIZING_STEPS = r"resiz|crop|up_?sampl|tf\.image"
 
 
 def front_in(file: "WeightFile") -> Front:
@@ -27,12 +27,22 @@ def front_in(file: "WeightFile") -> Front:
         return Front(facts.before_preprocessing or (), facts.after_preprocessing or (), obstacle=facts.front_obstacle)
     if file.is_detector:  # Detectors have such layers for other ends.
         return Front()
+    if weighted := next((name for name in file.head_layers if _works_on_images(file, name)), None):
+        return Front(obstacle=f"{weighted} has weights")
     names = file.names_before_backbone()
-    resizing = [name for name in names if re.match(_NAMES_OF_RESIZING_STEPS, name)]
+    resizing = [name for name in names if re.search(_NAMES_OF_RESIZING_STEPS, name)]
+    resizing += filter(None, [file.outer_layer("zero_padding", names)])
     may_be_a_decoders = not file.contents.lists_in_order and file.head_layers and not file.has_classifier
     if resizing and not may_be_a_decoders:
         return Front(obstacle=f"the file lists {resizing[0]}, but not its settings")
     return Front(colour_steps=tuple(name for name in names if re.match(_NAMES_OF_COLOUR_STEPS, name)))
+
+
+def _works_on_images(file: "WeightFile", name: str) -> bool:
+    """Whether a layer outside the ResNet is a batch normalisation of colours, or a conv from colours to colours."""
+    first, *others = file.contents.layers[name]
+    is_norm, is_conv = len(others) == 3 and len(first.shape) == 1, len(first.shape) == 4 and first.shape[2] <= 4
+    return (is_norm or is_conv) and first.shape[-1] == file.channels
 
 
 def _read_adapted_statistics(file: "WeightFile") -> None:

@@ -7,6 +7,7 @@ from resnet_keras.network.facts import Status
 from resnet_keras.network.plain_layers import pooling_of
 from resnet_keras.utils.errors import WeightsError
 from resnet_keras.utils.pixels import NAMED_PIXELS
+from resnet_keras.utils.tables import abridged
 from resnet_keras.weights.feeding import pixels_in
 from resnet_keras.weights.identify import WeightFile
 
@@ -35,9 +36,11 @@ class Finding(NamedTuple):
 def findings_of(file: WeightFile, variant: str | None = None) -> dict[str, Finding]:
     """A finding for each argument that the file's numbers depend on. A known `variant` may settle the pixels."""
     pixels, pixels_status = pixels_in(file, variant)
+    steps = abridged(list(file.front.colour_steps))
+    replaced = f", after {steps}, which is left out and must have changed only the colours" if steps else ""
     findings = {
         "variant": Finding(file.variant_status, " or ".join(file.variants), tuple(file.variants), "its graph"),
-        "pixels": Finding(pixels_status, str(pixels), NAMED_PIXELS, "what its stem was fed in training"),
+        "pixels": Finding(pixels_status, str(pixels), NAMED_PIXELS, f"what its stem was fed in training{replaced}"),
         "output_stride": Finding(file.stride_status, str(file.output_stride), (32, 16, 8), "less than 32 if dilated"),
     }
     if top := file.top:

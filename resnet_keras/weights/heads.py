@@ -7,7 +7,8 @@ from typing import Any
 from resnet_keras.graph.model_graph import ModelGraph
 from resnet_keras.graph.node import Node
 from resnet_keras.network.base import Shape
-from resnet_keras.network.plain_layers import is_pool_and_dense, pooling_of
+from resnet_keras.network.facts import Status
+from resnet_keras.network.plain_layers import GLOBAL_POOLS, is_pool_and_dense, pooling_of
 from resnet_keras.utils.errors import WeightsError
 from resnet_keras.utils.tables import abridged
 from resnet_keras.weights.identify import WeightFile
@@ -78,9 +79,12 @@ def _refuse_lost_head(graph: ModelGraph, file: WeightFile, pairs: Pairs) -> None
 
 
 def _refuse_other_pooling(graph: ModelGraph, file: WeightFile, pairs: Pairs) -> None:
-    top, model_averages = file.top, graph.top() is not None
-    if top and top.name in pairs.values() and pooling_of(top.ending.layers) == "max" and model_averages:
-        raise WeightsError("its top reads a max pool, and the model's an average: build it with pooling='max'")
+    if not file.top or file.top.name not in pairs.values() or file.top.pooling != Status.RECORDED:
+        return
+    theirs = pooling_of(file.top.ending.layers)
+    ours = [pooling for pooling, kind in GLOBAL_POOLS.items() if graph.of_kind(kind)]
+    if theirs and ours and theirs not in ours:
+        raise WeightsError(f"its top was trained on pooling={theirs!r}, and the model's has {ours[0]!r}")
 
 
 def _refuse_flattening(graph: ModelGraph, file: WeightFile) -> None:

@@ -154,6 +154,16 @@ class WeightFile:
         """Likewise, those that may have run after it."""
         return self._names_outside(self.contents.names[::-1])
 
+    def outer_layer(self, pattern: str, neighbours: list[str]) -> str | None:
+        """A layer with such a name that surely is no part of the ResNet, since that is nested.
+
+        Args:
+            pattern: for the start of the name.
+            neighbours: the names before the backbone, or those after it.
+        """
+        names = neighbours if self.contents.is_nested else self.contents.outer_names
+        return next((name for name in names if re.match(pattern, name)), None)
+
     def _names_outside(self, names: list[str]) -> list[str]:
         if not self.contents.lists_in_order:
             return names

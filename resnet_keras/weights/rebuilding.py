@@ -66,8 +66,7 @@ class Rebuilder:
     def _apply(self, x: Tensor, layer: PlainLayer, name: str, **settings: Any) -> Tensor:
         name = self._unused(name)
         try:
-            # Keras's augmentation is on unless it is told otherwise. `fit` overrules what it is told here.
-            x = layer.build(name, **settings)(x, **{"training": False} if layer.kind.startswith("Random") else {})
+            x = layer.build(name, **settings)(x)
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             if settings:  # The activation is the caller's, so the file is not to blame.
                 raise

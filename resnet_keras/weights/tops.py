@@ -47,8 +47,9 @@ def top_of(file: "WeightFile") -> Top:
     elif file.facts.traits:
         ending, pooling = _ending_in_our_h5(file), Status.RECORDED
     else:
-        kind, pooling = _pooling(file)
-        ending = Ending((global_pool(kind), _only_dense_layer(file)), file.facts.activation)
+        dense = _only_dense_layer(file)
+        kind, pooling = _pooling(file, dense)
+        ending = Ending((global_pool(kind), dense), file.facts.activation)
     _check_against_weights(ending, file)
 
     top = Top(ending, None, pooling)
@@ -77,22 +78,32 @@ def _only_dense_layer(file: "WeightFile") -> PlainLayer:
     return PlainLayer(name, "Dense", {"units": kernel.shape[1], "use_bias": bool(bias)})
 
 
-def _pooling(file: "WeightFile") -> tuple[str, Status]:
+def _pooling(file: "WeightFile", dense: PlainLayer) -> tuple[str, Status]:
     """How a file without a graph pooled its feature map. The names of its weightless layers may tell."""
     if file.facts.pooling:
         if file.facts.pooling not in GLOBAL_POOLS:
             raise NotPlainError(f"its config pools by {file.facts.pooling!r:.40}")
         return file.facts.pooling, Status.RECORDED
     names = file.contents.names
-    if step := next((name for name in file.names_after_backbone() if re.match(_NAMES_OF_OTHER_STEPS, name)), None):
+    if step := _unseen_step(file, dense):
         raise NotPlainError(f"the file does not say what {step} does")
     listed = [kind for kind, pattern in _NAMES_OF_POOLS.items() if any(re.match(pattern, name) for name in names)]
     if len(listed) == 1:
         return listed[0], Status.RECORDED
     # Such files never list a pool, so its absence is no sign of an unusual one.
     hides_its_pool = file.contents.is_nested or file.contents.is_from_pytorch
-    is_as_published = is_imagenet_top(file.head_layers[0], file.contents.layers[file.head_layers[0]][0].shape[-1])
+    is_as_published = is_imagenet_top(dense.name, dense.settings["units"])
     return "avg", Status.ASSUMED if (hides_its_pool or is_as_published) and not listed else Status.MISSING
+
+
+def _unseen_step(file: "WeightFile", dense: PlainLayer) -> str | None:
+    """A listed layer that may have changed the features on their way to the dense layer."""
+    names = file.names_after_backbone()  # The last comes first.
+    steps = [name for name in names if re.match(_NAMES_OF_OTHER_STEPS, name)]
+    # Only a file that has its layers in order tells an activation before the dense layer from the one after it.
+    before_dense = names[names.index(dense.name) :] if file.contents.is_nested and dense.name in names else []
+    steps += [name for name in before_dense if re.match("activation|elu|softmax", name)]
+    return next(iter(steps), None) or file.outer_layer("(max|average)_pooling2d", names)
 
 
 def _check_against_weights(ending: Ending, file: "WeightFile") -> None:

@@ -84,6 +84,18 @@ def test_a_model_that_holds_its_own_mean_is_asked_for_its_pixels(model, state, t
     assert_close(opened(path, pixels="torch"), model(pixels()))
 
 
+def test_counters_are_passed_over_and_a_head_in_a_dict_of_its_own_is_not(model, state, tmp_path):
+    head = {role: state.pop(f"fc.{role}") for role in ("weight", "bias")}
+    path = checkpoint(tmp_path / "w", model=state | {"n_averaged": np.array(3)}, gloss=head, epochs=range(3))
+    assert_close(opened(path), model(pixels()))
+
+
+def test_a_weighted_layer_in_front_of_the_stem_is_not_dropped(state, tmp_path):
+    path = w.safe(tmp_path / "w", under("net.", state) | {"mix.weight": np.ones((3, 3, 1, 1), "float32")})
+    with pytest.raises(rk.WeightsError, match="mix has weights"):
+        opened(path, include_top=False, output_stride=32)
+
+
 def test_part_chooses_by_prefix_or_key(model, state, tmp_path):
     other = w.state_dict(weights_of(tiny(seed=1)))
     by_prefix = w.safe(tmp_path / "moco", under("module.encoder_k.", other) | under("module.encoder_q.", state))

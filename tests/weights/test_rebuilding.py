@@ -6,6 +6,7 @@ import zipfile
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from keras import layers
@@ -108,8 +109,10 @@ def test_augmentation_acts_only_in_training(base, tmp_path):
     model = keras.Model(image, base(layers.Rescaling(1 / 255)(layers.RandomZoom(0.3)(augment(image)))))
     model.save(tmp_path / "m.keras")
     ours = rk.resnet(weights=tmp_path / "m.keras")
-    assert_close(ours(X), model(X, training=False))
-    assert not np.allclose(ours(X, training=True), ours(X))
+    ours.save(tmp_path / "ours.keras")
+    for again in (ours, keras.saving.load_model(tmp_path / "ours.keras"), rk.resnet(weights=tmp_path / "ours.keras")):
+        assert_close(again(X), model(X, training=False))
+        assert not np.allclose(again(X, training=True), again(X))
 
 
 def test_an_adapted_normalization_is_read_from_its_weights(base, tmp_path):
@@ -124,6 +127,40 @@ def test_a_pool_is_global_only_if_it_covers_the_map(base, tmp_path):
     model = around(base, [], [layers.AveragePooling2D(1, 2), layers.Flatten(), layers.Dense(3)])
     model.save(tmp_path / "m.keras")
     assert_close(rk.resnet(weights=tmp_path / "m.keras", pixels="0..255")(X), model(X))
+
+
+def test_tensorflows_activations_and_kerass_resizing_operation(base, tmp_path):
+    image = keras.Input(X.shape[1:])
+    x = layers.GlobalAveragePooling2D()(base(keras.ops.image.resize(image, (64, 36)) / 255))
+    model = randomise(keras.Model(image, layers.Dense(3, tf.nn.softmax)(layers.Dense(8, tf.nn.relu)(x))))
+    model.save(tmp_path / "m.keras")
+    assert_close(rk.resnet(weights=tmp_path / "m.keras")(X), model(X))
+
+
+def test_a_function_that_changes_the_size_is_refused_whatever_its_script_is_called(tmp_path):
+    base = tiny(include_top=False, include_preprocessing=False, input_shape=(40, 40, 3))
+    for size, code, message in [(40, "x / 255", "pixels="), (48, "x[:, 4:44, 4:44]", "changes the size")]:
+        step = layers.Lambda(eval(compile(f"lambda x: {code}", "crop_disease/train.py", "eval")))
+        keras.Sequential([keras.Input((size, size, 3)), step, base]).save(tmp_path / "m.h5")
+        with pytest.raises(rk.WeightsError, match=message):
+            rk.resnet(weights=tmp_path / "m.h5")
+
+
+@pytest.mark.parametrize("is_in_front", [True, False])
+def test_a_layer_that_bare_weights_only_list_is_not_dropped(is_in_front, base, tmp_path):
+    before, after = ([layers.ZeroPadding2D(9)], []) if is_in_front else ([], [layers.MaxPooling2D()])
+    around(base, before, [*after, *POOLS[0](), layers.Dense(3)]).save_weights(tmp_path / "m.weights.h5")
+    with pytest.raises(rk.WeightsError, match="zero_padding2d" if is_in_front else "max_pooling2d"):
+        rk.resnet(weights=tmp_path / "m.weights.h5", pixels="0..255")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_top_is_not_loaded_behind_another_pool(order, base, tmp_path):
+    pools = [layers.GlobalAveragePooling2D(), layers.GlobalMaxPooling2D()][::order]
+    saved, other = (around(base, [], [pool, layers.Dense(3)]) for pool in pools)
+    saved.save(tmp_path / "m.keras")
+    with pytest.raises(rk.WeightsError, match="trained on pooling="):
+        rk.load_weights(other, tmp_path / "m.keras")
 
 
 def preprocess_input(x):
@@ -179,6 +216,10 @@ def changed(base, tmp_path_factory):
 def test_a_setting_that_cannot_be_followed_is_named(changed, kind, changes, message):
     with pytest.raises(rk.WeightsError, match=message):
         rk.resnet(weights=changed(kind, **changes))
+
+
+def test_a_setting_of_tf_keras_that_changes_nothing(changed):
+    assert rk.resnet(weights=changed("RandomFlip", rng_type="stateful"))(X).shape == (2, 3)
 
 
 SETTINGS = [("Dense", "units"), ("Dense", "use_bias"), ("Resizing", "height"), ("Resizing", "interpolation")]

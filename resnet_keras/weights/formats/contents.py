@@ -106,6 +106,7 @@ class Contents:
         layers: each weighted layer's tensors, in Keras's order and layout: kernel and bias, or gamma, beta, mean and
             variance.
         names: those of all layers, as far as the file lists the weightless ones.
+        outer_names: in a `.weights.h5` with a nested ResNet, the groups of the layers outside that.
         nodes: the graph, if the file describes it.
         outputs: the keys, or else the layer names, of that graph's outputs.
         facts: what the file, or a config beside it, says outright.
@@ -121,6 +122,7 @@ class Contents:
     container: str
     layers: dict[str, list[StoredTensor]] = field(default_factory=dict)
     names: list[str] = field(default_factory=list)
+    outer_names: list[str] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     facts: Facts = field(default_factory=Facts)

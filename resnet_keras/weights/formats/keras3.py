@@ -33,7 +33,7 @@ def read_archive(archive: zipfile.ZipFile) -> Contents:
 
 def read(file: h5py.File, names: dict[str, str] | None = None) -> Contents:
     opener, contents = EntryOpener(), Contents("Keras weights (.weights.h5)")
-    unnamed = Contents("")
+    unnamed, paths = Contents(""), []
 
     def visit(group: h5py.Group, path: str, wrapper: str | None) -> None:
         within_limit(path.count("/") // 2, "levels of nesting")
@@ -45,7 +45,7 @@ def read(file: h5py.File, names: dict[str, str] | None = None) -> Contents:
             stored = sorted(variables, key=_natural)
             tensors = [opener.tensor(variables, key) for key in stored if key.isdigit()]
             (contents if name else unnamed).add(name or path, tensors)
-            contents.names.append(path.rpartition("/")[2])  # A group is named for its layer's class.
+            paths.append(path)
             if "note" in stored:
                 note = opener.tensor(variables, "note")
                 within_limit(note.shape[0], "bytes of JSON")
@@ -55,6 +55,12 @@ def read(file: h5py.File, names: dict[str, str] | None = None) -> Contents:
                 visit(child, f"{path}/{key}", name if key == "layer" else None)  # TimeDistributed's layer
 
     visit(file, "", None)
+    groups = [
+        path.rpartition("/")[::2] for path in paths
+    ]  # Each is named for its layer's class, in its model's folder.
+    contents.names += [group for _, group in groups]
+    resnet, _ = max(Counter(folder for folder, _ in groups).items(), key=lambda item: item[1], default=("", 0))
+    contents.outer_names = [group for folder, group in groups if folder != resnet]
     if not contents.layers:
         name_by_position(unnamed, contents)
     return contents

@@ -17,7 +17,10 @@ _FIRST_BLOCK = re.compile(
 )
 # `nn.Sequential(*resnet.children())` numbers the parts that had these names. fastai's bodies are made so.
 _CHILDREN = {"0": "conv1", "1": "bn1", "4": "layer1", "5": "layer2", "6": "layer3", "7": "layer4"}
-_PART_OF_A_LOSS = re.compile(r"criterion|loss(_?f\w*|es)?(\.|$)")
+# Counters, and the weights of a loss, play no part in what the network computes.
+_ONLY_FOR_TRAINING = re.compile(
+    r"criterion|(^|[._])loss(_?f\w*|es)?\.|(num_batches_tracked|n_averaged|(class|pos)_weights?)$"
+)
 _STATISTIC_OF_PIXELS = re.compile(r"(.*\.)?_?((pixel|img|image|input|norm)_)?(mean|std)")
 
 
@@ -53,7 +56,7 @@ def read_network(container: str, states: dict[str, Tensors], part: str | None) -
     layers: dict[str, Tensors] = {}
     for key, tensor in states[network.state].items():
         layer, _, role = key.rpartition(".")
-        if not key.startswith(scope) or role == "num_batches_tracked" or _PART_OF_A_LOSS.search(layer):
+        if not key.startswith(scope) or _ONLY_FOR_TRAINING.search(key):
             continue
         if _STATISTIC_OF_PIXELS.fullmatch(key):
             contents.add("normalization", [])  # The model normalised its input itself, in a way that we cannot see.

@@ -26,9 +26,9 @@ _DEEPEST_KEY = 3
 _PLAIN_VALUES = re.compile(
     r"argparse\.Namespace|types\.SimpleNamespace|typing\.\w+|pathlib\.[\w.]*Path|(collections|datetime|decimal)\.\w+"
     r"|copyreg\._reconstructor|_codecs\.encode|uuid\.UUID"
-    r"|builtins\.(bool|bytearray|bytes|complex|dict|float|frozenset|int|list|long|object|range|set|slice|str|tuple|unicode)"
+    r"|builtins\.(bool|bytearray|bytes|complex|dict|float|frozenset|int|list|object|range|set|slice|str|tuple)"
 )
-_PYTHON_2_MODULES = {"__builtin__": "builtins", "copy_reg": "copyreg"}
+_PYTHON_2_NAMES = {"__builtin__": "builtins", "copy_reg": "copyreg", "long": "int", "unicode": "str", "xrange": "range"}
 _WAY_OUT = "Load it where it was trained, and write torch.save(model.state_dict(), path)"
 
 
@@ -66,9 +66,24 @@ def read(path: Path, part: str | None) -> Contents:
     # Beside the usual key, another network is a copy such as a moving average, and has to be asked for.
     usual = [f"{key}." for key in _USUAL_KEYS if f"{key}." in (holding or states)][:1]
     wanted = holding if part else usual or holding or [""]
+    if len(wanted) == 1 and holding and not part:
+        states[wanted[0]] |= _head_beside(wanted[0], states)
     contents = read_network("PyTorch state dict", {key: states.get(key, {}) for key in wanted}, part)
     contents.record(_facts_in(saved))
     return contents
+
+
+def _head_beside(key: str, states: dict[str, Tensors]) -> Tensors:
+    """Some scripts save a backbone and its head as two state dicts. The head must not be lost without a word."""
+    if any(len(tensor.shape) == 2 for tensor in states[key].values()):
+        return {}
+    heads = {path: state for path, state in states.items() if path and not holds_network(state)}
+    return {
+        path + name: tensor
+        for path, state in heads.items()
+        for name, tensor in state.items()
+        if name.endswith(("weight", "bias"))
+    }
 
 
 def _load(torch: Any, path: Path, names: set[str]) -> Any:
@@ -101,7 +116,7 @@ def _globals(stream: IO[bytes]) -> Iterator[str]:
     for operation, argument, _ in pickletools.genops(stream):
         if operation.name == "GLOBAL":
             module, _, name = str(argument).partition(" ")
-            yield f"{_PYTHON_2_MODULES.get(module, module)}.{name}"
+            yield ".".join(_PYTHON_2_NAMES.get(part, part) for part in (module, name))
 
 
 def _state_dicts(saved: Any, tensor_type: type) -> Iterator[tuple[str, Tensors]]:
