@@ -35,7 +35,7 @@ class WeightFile:
         naming: the library whose layer names it has.
         backbone: the name of its layer at each position of the ResNet.
         others: the names of its other weighted layers.
-        head_layers: those of them that do not normalise its input.
+        head_layers: those of them that are not known to stand in front of its stem.
         graph: its graph, which is empty in a file of weights alone.
         facts: what it records outright.
         likely_writer: the library whose habits it shows.
@@ -55,11 +55,11 @@ class WeightFile:
         self.source, self.path, self.contents, self.naming = source, path, contents, naming
         self.backbone = {position: name for name in contents.layers if (position := position_of(name, naming))}
         self.others = [name for name in contents.layers if not position_of(name, naming)]
-        self.head_layers = [name for name in self.others if not self._is_normalization(name)]
         refuse_other_networks(self.backbone, self.others, naming)
         refuse_gaps(self.backbone, contents, naming)
 
         self.graph = LayerGraph(contents.nodes, contents.outputs, contents.keras_version)
+        self.head_layers = self._head_layers()
         self.facts = _facts_in_graph(self.graph).updated(contents.facts)
         self.likely_writer = self._find_writer()
         self.writer = str(self.facts.writer or self.likely_writer.name)
@@ -169,9 +169,11 @@ class WeightFile:
             return names
         return list(itertools.takewhile(lambda name: not position_of(name, self.naming), names))
 
-    def _is_normalization(self, name: str) -> bool:
-        kinds = [node.kind for node in self.contents.nodes if node.name == name]
-        return kinds == ["Normalization"] if kinds else bool(re.fullmatch(r"normalization(_\d+)?", name))
+    def _head_layers(self) -> list[str]:
+        if self.has_graph:
+            in_front = {node.name for node in self.graph.steps_before()}
+            return [name for name in self.others if name not in in_front]
+        return [name for name in self.others if not re.fullmatch(r"normalization(_\d+)?", name)]
 
     def _find_writer(self) -> Writer:
         """The first row of `WRITERS` whose signs the file all shows."""
