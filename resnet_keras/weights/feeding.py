@@ -25,7 +25,7 @@ def front_in(file: "WeightFile") -> Front:
         return front_of(file.graph)
     if facts.traits:  # Our own h5 describes them.
         return Front(facts.before_preprocessing or (), facts.after_preprocessing or (), obstacle=facts.front_obstacle)
-    if file.is_detector:  # Detectors have such layers for other ends.
+    if file.is_detector and not file.contents.is_from_pytorch:  # Keras's detectors have such layers for other ends.
         return Front()
     if weighted := next((name for name in file.head_layers if _works_on_images(file, name)), None):
         return Front(obstacle=f"{weighted} has weights")
@@ -65,9 +65,8 @@ def pixels_in(file: "WeightFile", variant: str | None = None) -> tuple[Pixels | 
     is_of_unknown_habits = file.is_ours or (file.has_own_head and not file.contents.is_from_pytorch)
     if is_of_unknown_habits or (file.naming == "detectron2" and variant not in ("detectron2", None)):
         return None, Status.MISSING
-    return _resizing(file).with_colours_of(
-        PIXELS["detectron2"] if variant == "detectron2" else _usual(file)
-    ), Status.ASSUMED
+    colours = PIXELS["detectron2"] if variant == "detectron2" else _usual(file)
+    return _resizing(file).with_colours_of(colours), Status.ASSUMED
 
 
 def pixels_for(file: "WeightFile", variant: str | None, stated: Pixels | None) -> Pixels | None:
