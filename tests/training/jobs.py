@@ -10,6 +10,7 @@ from PIL import Image
 import resnet_keras as rk
 from resnet_keras.detection import Scores
 from resnet_keras.detection.training import recipe, validating
+from resnet_keras.detection.training.defaults import Defaults
 from tests.detection import shapes
 from tests.helpers import TINY_BASIC, tiny
 
@@ -46,7 +47,11 @@ def detect(folder, out, build=NARROW, **options):
 
 
 def detect_from_one_start(folder, out, **options):
-    """As `detect`, but NumPy draws the new layers' weights, since each backend's own generator gives others."""
+    """As `detect`, but alike on every backend and device.
+
+    NumPy draws the new layers' weights, since each backend's own generator gives others. The learning rates are fixed,
+    since a GPU has defaults of its own.
+    """
 
     def build(**arguments):
         model, random = NARROW(**arguments), np.random.default_rng(0)
@@ -55,7 +60,8 @@ def detect_from_one_start(folder, out, **options):
                 weight.assign(random.normal(0, 0.02, weight.shape))
         return model
 
-    return detect(folder, out, build, **options)
+    with mock.patch.object(recipe, "defaults_for", lambda _: Defaults(None, 4e-4, 1 / 4)):
+        return detect(folder, out, build, **options)
 
 
 def assert_same_training(path, expected):
