@@ -12,13 +12,10 @@ from resnet_keras.training.finetuning import finetune
 from resnet_keras.utils.bundled import SAMPLE_PHOTO
 from resnet_keras.utils.errors import ImageError, WeightsError
 from resnet_keras.utils.images import list_images
-from resnet_keras.utils.older_keras import accept_newer_configs as _accept_newer_configs
 from resnet_keras.weights.load import load_weights
 from resnet_keras.weights.preprocessing import Preprocessing
 from resnet_keras.weights.report import LoadReport
 from resnet_keras.weights.save import save_weights
-
-_accept_newer_configs()
 
 __all__ = [
     "SAMPLE_PHOTO",

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import keras
 import numpy as np
@@ -13,8 +13,6 @@ from resnet_keras.fast.programs import Program
 from resnet_keras.network.base import Tensor
 from resnet_keras.utils.hardware import on_jax
 from resnet_keras.utils.keras_internals import all_layers
-
-T = TypeVar("T")
 
 
 class FrozenCache:
@@ -31,7 +29,7 @@ class FrozenCache:
         self._frozen: dict[Hashable, Any] = {}
         self._live: dict[Hashable, Any] = {}
 
-    def get(self, model: keras.Model, key: Hashable, build: Callable[[], T], follows_weights: bool = False) -> T:
+    def get[T](self, model: keras.Model, key: Hashable, build: Callable[[], T], follows_weights: bool = False) -> T:
         """What `build` gave for this key, if the model has not changed since. Otherwise `build` runs now.
 
         With `follows_weights`, what it gives reads the model's variables, so it outlasts a change of their values.

@@ -3,18 +3,15 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from resnet_keras.utils.errors import ImageError
 from resnet_keras.utils.read_ahead import ahead_of_time, read_ahead
 
-Source = TypeVar("Source")
-Ready = TypeVar("Ready")
-Result = TypeVar("Result")
-Run = Callable[[list[Ready]], Sequence[Result]]
+type Run[Ready, Result] = Callable[[list[Ready]], Sequence[Result]]
 
 
-def stream(
+def stream[Source, Ready, Result](
     sources: Sequence[Source],
     read: Callable[[Source], Ready],
     make_run: Callable[[], Run[Ready, Result]],
@@ -40,7 +37,7 @@ def stream(
 
     def batches() -> Iterator[tuple[Run[Ready, Result], dict[int, Ready]]]:
         run = None
-        for images in _chunks(numbered, window):
+        for images in itertools.batched(numbered, window):
             groups = defaultdict(list)
             for index, image in images:
                 if isinstance(image, ImageError):
@@ -49,7 +46,7 @@ def stream(
                     groups[kind(image) if kind else None].append((index, image))
             for group in groups.values():
                 run = run or make_run()
-                yield from ((run, dict(batch)) for batch in _chunks(group, batch_size))
+                yield from ((run, dict(batch)) for batch in itertools.batched(group, batch_size))
 
     def compute(job: tuple[Run[Ready, Result], dict[int, Ready]]) -> Iterable[tuple[int, Result]]:
         run, batch = job
@@ -60,9 +57,3 @@ def stream(
         while index not in finished:
             finished.update(next(computed, ()))
         yield finished.pop(index)
-
-
-def _chunks(items: Iterable[Source], size: int) -> Iterator[list[Source]]:
-    remaining = iter(items)
-    while chunk := list(itertools.islice(remaining, size)):
-        yield chunk

@@ -1,16 +1,14 @@
 """The one walk over a built model's graph. Reading a model, rewriting it and probing it are each a visitor."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import keras
 
 from resnet_keras.utils.keras_internals import Call, calls_in_order, graph_of_sequential, has_functional_call
 
-T = TypeVar("T")
 
-
-def walk(graph: keras.Model, inputs: Sequence[T], visit: Callable[[Call, list[T]], Sequence[T]]) -> list[T]:
+def walk[T](graph: keras.Model, inputs: Sequence[T], visit: Callable[[Call, list[T]], Sequence[T]]) -> list[T]:
     """Carry a value of any kind along each tensor of a graph, and return those of its outputs.
 
     Args:

@@ -4,11 +4,9 @@ import importlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-
-T = TypeVar("T")
 
 
 class WeightsError(ValueError):
@@ -36,7 +34,7 @@ class NoSuchSplitError(AnnotationError):
     """The data has no split of that name."""
 
 
-def one_of(argument: str, value: T, choices: Collection[T]) -> T:
+def one_of[T](argument: str, value: T, choices: Collection[T]) -> T:
     """Return `value`, or raise a ValueError that lists the choices."""
     if value not in list(choices):
         raise ValueError(f"{argument} must be one of {', '.join(map(repr, choices))}, not {value!r}")

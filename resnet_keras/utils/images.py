@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
@@ -14,7 +14,6 @@ from resnet_keras.utils.errors import ImageError
 from resnet_keras.utils.files import as_path, files_below
 from resnet_keras.utils.pixel_watch import sign_of_normalising
 
-T = TypeVar("T")
 Source = Path | Image.Image | np.ndarray
 SUFFIXES = {
     ".avif",
@@ -155,7 +154,7 @@ def _describe(source: Source, index: int) -> str:
     return str(source) if isinstance(source, Path) else f"image {index}"
 
 
-def all_or_error(sources: Sequence[Source], results: Iterable[T | ImageError]) -> list[T]:
+def all_or_error[T](sources: Sequence[Source], results: Iterable[T | ImageError]) -> list[T]:
     """Finish every image, and only then raise for those that failed."""
     finished = list(results)
     failures = [f"{_describe(sources[i], i)}: {r}" for i, r in enumerate(finished) if isinstance(r, ImageError)]

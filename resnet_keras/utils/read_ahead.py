@@ -3,16 +3,14 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from resnet_keras.utils.errors import ImageError
 from resnet_keras.utils.hardware import cores
 
-A = TypeVar("A")
-B = TypeVar("B")
 
-
-def ahead_of_time(function: Callable[[A], B], items: Iterable[A], ahead: int, threads: int) -> Generator[B, None, None]:
+def ahead_of_time[A, B](
+    function: Callable[[A], B], items: Iterable[A], ahead: int, threads: int
+) -> Generator[B, None, None]:
     """`map` on other threads, at most `ahead` results early."""
     pending: deque[Future[B]] = deque()
     pool = ThreadPoolExecutor(threads)
@@ -27,7 +25,7 @@ def ahead_of_time(function: Callable[[A], B], items: Iterable[A], ahead: int, th
         pool.shutdown(cancel_futures=True)
 
 
-def read_ahead(read: Callable[[A], B], sources: Iterable[A], ahead: int) -> Iterator[B | ImageError]:
+def read_ahead[A, B](read: Callable[[A], B], sources: Iterable[A], ahead: int) -> Iterator[B | ImageError]:
     """`ahead_of_time` for reading images, on all cores but one. An ImageError takes its result's place."""
 
     def attempt(source: A) -> B | ImageError:

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 from tqdm import tqdm
 
@@ -11,14 +10,12 @@ from resnet_keras.utils.errors import ImageError
 from resnet_keras.utils.images import Source
 from resnet_keras.utils.tables import printable
 
-T = TypeVar("T")
-
 
 def say(message: object) -> None:
     tqdm.write(str(message), file=sys.stderr)
 
 
-def for_each(sources: list[Source], results: Iterable[T | ImageError], show: Callable[[str, T], None]) -> int:
+def for_each[T](sources: list[Source], results: Iterable[T | ImageError], show: Callable[[str, T], None]) -> int:
     """Show each result as it comes, and name each image that failed. Returns the exit status."""
     status = 0
     quiet = len(sources) < 100 or sys.stdout.isatty() or not sys.stderr.isatty()
