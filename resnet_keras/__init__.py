@@ -1,10 +1,11 @@
 """ResNet for Keras 3: blocks, whole networks, and a loader for the weight files that people have."""
 
-from resnet_keras import detection, frcnn, plots
+from resnet_keras import applications, detection, frcnn, plots
 from resnet_keras.exporting import export
 from resnet_keras.fast import Predictor, optimize
 from resnet_keras.graph.stages import set_trainable, split, stages, summary
 from resnet_keras.inference import Prediction, classify, embed
+from resnet_keras.judging.gradcam import activation_map
 from resnet_keras.models import ResNet18, ResNet34, ResNet50, ResNet101, ResNet152, resnet
 from resnet_keras.network.blocks import conv_block, identity_block, stage, stem
 from resnet_keras.network.normalization import FixedBatchNormalization
@@ -31,6 +32,8 @@ __all__ = [
     "ResNet101",
     "ResNet152",
     "WeightsError",
+    "activation_map",
+    "applications",
     "classify",
     "conv_block",
     "detection",

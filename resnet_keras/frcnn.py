@@ -91,7 +91,7 @@ class Network:
         if pixels != given:
             x = Preprocessing(pixels, given=asdict(given))(x)
         style, facts = Style(self.variant, "fixed", trainable), Facts(frcnn=True, pixels=pixels)
-        x = blocks.stem_with_facts(x, style, DEPTHS[self.depth].width, facts)
+        x = blocks.stem_pool(blocks.stem_conv(x, style, DEPTHS[self.depth].width, facts), style)
         for number in (2, 3, 4):
             x = blocks.stage(x, number, self.depth, trainable, variant=self.variant)
         return x

@@ -14,6 +14,7 @@ from resnet_keras.fast.predictor import PRECISIONS, Predictor
 from resnet_keras.fast.programs import without_tf32
 from resnet_keras.fast.shapes import BATCH_SIZES
 from resnet_keras.fast.streaming import stream
+from resnet_keras.graph.front import front_of
 from resnet_keras.graph.input_steps import refuse_leftover_steps, takes_plain_pixels
 from resnet_keras.graph.model_graph import ModelGraph
 from resnet_keras.graph.walk import unaltered_graph_of, walk
@@ -22,7 +23,7 @@ from resnet_keras.utils import hardware
 from resnet_keras.utils.errors import ImageError, one_of, refuse_overflow
 from resnet_keras.utils.images import Source, all_or_error, list_images
 from resnet_keras.utils.keras_internals import Call
-from resnet_keras.utils.pixels import Pixels
+from resnet_keras.utils.pixels import KERAS_LOADING, NAMED_PIXELS, Pixels
 from resnet_keras.utils.read_ahead import read_ahead
 from resnet_keras.utils.resizing import input_shape, prepare
 
@@ -105,13 +106,13 @@ def each_prediction(
 ) -> Iterator[list[Prediction] | ImageError]:
     """`classify`, with each result as soon as it is ready. An image that fails gives its error in its place."""
     graph = ModelGraph(model)
-    outputs = _whole(model).outputs
+    outputs = whole_graph(model).outputs
     if len(outputs) != 1 or len(outputs[0].shape) != 2 or not graph.of_kind("Dense"):
         raise ValueError(f"{model.name} has no top to classify with: use weights that have one, or embed")
     if top < 1:
         raise ValueError(f"top must be 1 or more, not {top}")
     labels, gives_logits = graph.labels(), _gives_logits(graph)
-    for scores in _each_output(graph, sources, precision, _whole, value_range):
+    for scores in _each_output(graph, sources, precision, whole_graph, value_range):
         if isinstance(scores, ImageError):
             yield scores
             continue
@@ -147,6 +148,21 @@ def preprocessing_of(graph: ModelGraph) -> Pixels:
     return layer.pixels
 
 
+def sizing_and_colours(graph: ModelGraph, stated: Pixels | None) -> tuple[Pixels, Pixels | None]:
+    """How photos are brought to size for any model, and how they must be normalised. None: it does that itself."""
+    layer, fed, front = graph.preprocessing, graph.fed_pixels(), front_of(graph)
+    if layer and not layer.given:
+        return preprocessing_of(graph), None
+    if stated:
+        return fed or KERAS_LOADING, stated
+    if fed is None:
+        choices = " or ".join(f"pixels={name!r}" for name in NAMED_PIXELS)
+        raise ValueError(f"{graph.model.name} does not say what input it takes: pass {choices}")
+    if layer:
+        return fed, layer.given
+    return fed, None if front.pixels else fed
+
+
 def _gives_logits(graph: ModelGraph) -> bool:
     """Whether neither the last dense layer nor anything after it has an activation, other than a log-softmax."""
     last_dense = [node for node in graph.nodes if node.kind == "Dense"][-1]
@@ -163,7 +179,8 @@ def _probabilities(logits: np.ndarray) -> np.ndarray:
     return np.exp(logits - np.logaddexp.reduce(rivals))
 
 
-def _whole(model: keras.Model) -> keras.Model:
+def whole_graph(model: keras.Model) -> keras.Model:
+    """The functional graph of a model that takes images."""
     graph = unaltered_graph_of(model)
     if graph is None or len(graph.inputs) != 1:
         raise ValueError(f"{model.name} must be a built functional or sequential model with images as its one input")
@@ -183,7 +200,7 @@ def _up_to_features(model: keras.Model) -> keras.Model:
         pools = is_resnet or isinstance(operation, _GLOBAL_POOLS)
         return [output if pools or len(output.shape) != 2 else sources[0] for output in call.outputs]
 
-    graph = _whole(model)
+    graph = whole_graph(model)
     features = walk(graph, graph.inputs, last_features)
     widest = np.argmax([output.shape[-1] for output in graph.outputs])
     x = features[widest]
@@ -196,7 +213,7 @@ def _each_output(
     """Run a part of a model on each image, in batches, while other threads decode the next ones."""
     one_of("precision", precision, PRECISIONS)
     model, pixels = graph.model, preprocessing_of(graph).with_range(value_range)
-    shape = input_shape(_whole(model).inputs[0].shape, pixels)
+    shape = input_shape(whole_graph(model).inputs[0].shape, pixels)
     read = partial(prepare, pixels=pixels, shape=shape)
 
     def make_run() -> Callable[[list[np.ndarray]], list[np.ndarray]]:

@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import asdict
 from typing import Any
 
 import keras
@@ -16,7 +17,8 @@ from resnet_keras.network.base import Tensor
 from resnet_keras.network.dilation import stage_dilation
 from resnet_keras.network.facts import Facts
 from resnet_keras.network.plain_layers import global_pool
-from resnet_keras.network.style import Style
+from resnet_keras.network.prefixes import checked_prefix
+from resnet_keras.network.style import BeforeAdd, Style
 from resnet_keras.network.variants import DEPTHS
 from resnet_keras.planning import Plan, Request, plan
 from resnet_keras.utils.files import PathLike
@@ -47,6 +49,8 @@ def resnet(
     pixels: StatedPixels | None = None,
     part: str | None = None,
     width_factor: int | None = None,
+    before_add: BeforeAdd | None = None,
+    prefix: str = "",
 ) -> keras.Model:
     """Build a ResNet as a flat functional model, and load its weights.
 
@@ -60,6 +64,7 @@ def resnet(
         classifier_activation: such as "softmax", or None for logits. "auto": the one that the file records for its
             top, else a softmax, or a sigmoid for a single class.
         outputs: "C4" for that stage's feature map, or ("C3", "C4", "C5") for a dict of them. There is then no top.
+            "C1" is the stem's map at stride 2.
         pooling: "avg" or "max" to pool the feature maps, without a top. With `include_top=True` or `classes`, it
             is the pool of a top that is new, or whose file does not record it.
         trainable: True, False, or the stages that learn, such as (4, 5). The stem is 1. A top always learns.
@@ -73,8 +78,10 @@ def resnet(
         name: the model's name.
         pixels: what the stem was trained on, where the file does not record it: "caffe", "torch", "0..1", "-1..1",
             "0..255", or a dict of `mean`, `std` and optionally `bgr`. The model still takes RGB in 0..255.
-        part: which network of several in one PyTorch file, by its prefix or key, such as "encoder_q".
+        part: which network of several in one file, by its prefix or key, such as "encoder_q".
         width_factor: 2 for Wide ResNet. None: what the weights hold, else 1.
+        before_add: a function that each block applies to its branch. The layers that it makes start at random.
+        prefix: a word to put before each layer's name, so that one flat model can hold several ResNets.
 
     Raises:
         WeightsError: the weights cannot be read, or are not those of the network that is asked for, or
@@ -99,65 +106,86 @@ def resnet(
         pixels=stated_pixels(pixels),
         width_factor=width_factor,
     )
-    learning = learning_stages(trainable)
+    learning, prefix = learning_stages(trainable), checked_prefix(prefix)
     opened = nullcontext() if weights is None else open_weights(resolve(weights, variant, depth), part)
     # Variables are allocated only when this scope ends, so those that the file fills never get a random start.
     with keras.StatelessScope(), opened as file:
-        planned, rebuilder = plan(request, file), Rebuilder(file)
-        model = _build(planned, rebuilder, norm, input_tensor, name)
-        graph = ModelGraph(model)
+        planned, rebuilder = plan(request, file), Rebuilder(file, prefix)
+        style = Style(planned.variant, norm, trainable=True, prefix=prefix)
+        model = _build(planned, rebuilder, style, before_add, input_tensor, name)
+        graph = ModelGraph(model, prefix, with_rest=True)
         if file:
             fill(graph, file, pixels=request.pixels, sources=rebuilder.sources)
     _label(graph, planned)
     if input_tensor is not None:
         refuse_leftover_steps(model)
     # Stages are frozen only now, since a variable that is frozen when it is allocated can never be thawed.
-    set_trainable(model, learning)
+    set_trainable(model, learning, prefix)
     return model
 
 
 def _build(
-    planned: Plan, rebuilder: Rebuilder, norm: str, input_tensor: Tensor | None, name: str | None
+    planned: Plan,
+    rebuilder: Rebuilder,
+    style: Style,
+    before_add: BeforeAdd | None,
+    input_tensor: Tensor | None,
+    name: str | None,
 ) -> keras.Model:
-    image = keras.Input(planned.input_shape, name="image") if input_tensor is None else input_tensor
-    if len(image.shape) != 4 or image.shape[-1] is None or keras.config.image_data_format() != "channels_last":
-        raise ValueError(f"the input must be channels_last, (height, width, channels), not {image.shape[1:]}")
-
-    x = rebuilder.front(image, planned.front.before)
+    image = keras.Input(planned.input_shape, name=style.name("image")) if input_tensor is None else input_tensor
+    x = rebuilder.front(check_image(image), planned.front.before)
     if planned.include_preprocessing and planned.pixels:
-        x = Preprocessing(planned.pixels)(x)
+        x = Preprocessing(planned.pixels, name=style.name("preprocessing"))(x)
     x = rebuilder.front(x, planned.front.after)
     facts = Facts(pixels=planned.pixels, channels=image.shape[-1])
-    x = blocks.stem_with_facts(x, Style(planned.variant, norm, trainable=True), DEPTHS[planned.depth].width, facts)
-    feature_maps = {}
+    feature_maps = backbone(x, planned, style, facts, before_add)
+    if top := planned.top:
+        outputs = rebuilder.top(feature_maps["C5"], top.ending, top.is_new)
+    else:
+        outputs = _features(planned, feature_maps, style)
+    return model_from(image, outputs, name or _unused_name(f"resnet{planned.depth}"))
+
+
+def check_image(image: Tensor) -> Tensor:
+    """Return a tensor that a ResNet can be built on, or raise a ValueError."""
+    if len(image.shape) != 4 or image.shape[-1] is None or keras.config.image_data_format() != "channels_last":
+        raise ValueError(f"the input must be channels_last, (height, width, channels), not {image.shape[1:]}")
+    return image
+
+
+def model_from(image: Tensor, outputs: Any, name: str) -> keras.Model:
+    """The model that ends in these outputs. It includes whatever the caller has built in front of `image`."""
+    sources = keras.utils.get_source_inputs(image)
+    return keras.Model(sources[0] if len(sources) == 1 else sources, outputs, name=name)
+
+
+def backbone(
+    x: Tensor, planned: Plan, style: Style, facts: Facts, before_add: BeforeAdd | None = None
+) -> dict[str, Tensor]:
+    """The stem and the stages, as far as the plan needs them. Returns each one's output, from "C1" on."""
+    feature_maps = {"C1": blocks.stem_conv(x, style, DEPTHS[planned.depth].width, facts)}
+    x = blocks.stem_pool(feature_maps["C1"], style)
     for number in (2, 3, 4, 5):
-        dilation = stage_dilation(number, planned.output_stride)
-        x = blocks.stage(
+        if feature_maps.keys() >= set(planned.feature_maps):
+            break
+        x = feature_maps[f"C{number}"] = blocks.stage(
             x,
             number,
             planned.depth,
-            variant=planned.variant,
-            norm=norm,
-            dilation=dilation,
+            dilation=stage_dilation(number, planned.output_stride),
             width_factor=planned.width_factor,
+            before_add=before_add,
+            **asdict(style),
         )
-        feature_maps[f"C{number}"] = x
-        if feature_maps.keys() >= set(planned.feature_maps):
-            break
-
-    sources = keras.utils.get_source_inputs(image)
-    inputs = sources[0] if len(sources) == 1 else sources
-    top = planned.top
-    outputs = rebuilder.top(feature_maps["C5"], top.ending, top.is_new) if top else _features(planned, feature_maps)
-    return keras.Model(inputs, outputs, name=name or _unused_name(f"resnet{planned.depth}"))
+    return feature_maps
 
 
-def _features(planned: Plan, feature_maps: dict[str, Tensor]) -> Tensor | dict[str, Tensor]:
+def _features(planned: Plan, feature_maps: dict[str, Tensor], style: Style) -> Tensor | dict[str, Tensor]:
     """What a model without a top gives: one feature map, or a dict of them."""
 
     def pooled(map_name: str, layer_name: str) -> Tensor:
         x = feature_maps[map_name]
-        return global_pool(planned.pooling).build(layer_name)(x) if planned.pooling else x
+        return global_pool(planned.pooling).build(style.name(layer_name))(x) if planned.pooling else x
 
     if planned.gives_dict:
         return {map_name: pooled(map_name, f"{map_name}_pool") for map_name in planned.feature_maps}

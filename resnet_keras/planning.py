@@ -19,7 +19,8 @@ from resnet_keras.weights.identify import WeightFile
 from resnet_keras.weights.presets import usual_pixels
 from resnet_keras.weights.tops import Top
 
-FEATURE_MAPS = ("C2", "C3", "C4", "C5")
+FEATURE_MAPS = ("C1", "C2", "C3", "C4", "C5")
+_HOW_TO_REBUILD_BLOCKS = "Build it as it was, with weights=None and any before_add, and call rk.load_weights"
 _HOW_TO_BUILD_A_HEAD = """\
 Pass include_top=False for the backbone, or classes= for a new top. Or build the head as it was trained, and load it:
     backbone = rk.resnet({depth}, None, {variant!r}, include_top=False)
@@ -35,16 +36,16 @@ class Request:
 
     depth: int | None
     variant: str | None
-    include_top: bool | None
-    classes: int | Sequence[str] | None
-    classifier_activation: str | None
-    outputs: str | Sequence[str] | None
-    pooling: str | None
-    output_stride: int | None
-    input_shape: Sequence[int | None] | None
-    include_preprocessing: bool
-    pixels: Pixels | None
-    width_factor: int | None
+    include_top: bool | None = None
+    classes: int | Sequence[str] | None = None
+    classifier_activation: str | None = "auto"
+    outputs: str | Sequence[str] | None = None
+    pooling: str | None = None
+    output_stride: int | None = None
+    input_shape: Sequence[int | None] | None = None
+    include_preprocessing: bool = True
+    pixels: Pixels | None = None
+    width_factor: int | None = None
 
     def __post_init__(self) -> None:
         one_of("depth", self.depth, (*DEPTHS, None))
@@ -144,7 +145,7 @@ def _depth_in(file: WeightFile, wanted: int | None) -> int:
     """The file's depth, if its blocks are those of a network that `resnet` builds."""
     way_out = "compose it from blocks, and use rk.load_weights"
     if layer := file.foreign_layer:
-        raise WeightsError(f"its backbone has a layer that ResNet has not: {layer.description}")
+        raise WeightsError(f"its backbone has a layer that ResNet has not: {layer}. {_HOW_TO_REBUILD_BLOCKS}")
     if STEM_CONV not in file.backbone:
         raise WeightsError("the weights of the stem are missing: load it into your own model with rk.load_weights")
     if (side := file.shape(STEM_CONV)[0]) != 7:

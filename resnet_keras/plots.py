@@ -1,5 +1,6 @@
 """Pictures for notebooks. Each function returns a matplotlib figure, and needs the plot extra."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -9,8 +10,10 @@ from resnet_keras.graph.model_graph import ModelGraph
 from resnet_keras.graph.node import Node
 from resnet_keras.graph.stages import stage_output, stages
 from resnet_keras.inference import classify, preprocessing_of
+from resnet_keras.judging.gradcam import explain
 from resnet_keras.utils.errors import optional_import
 from resnet_keras.utils.images import decode, list_images
+from resnet_keras.utils.pixels import StatedPixels
 from resnet_keras.utils.resizing import input_shape, prepare
 
 __all__ = ["activation_map", "graphs", "predictions", "stage_responses"]
@@ -70,29 +73,32 @@ def predictions(model: keras.Model, images: Any, top: int = 5) -> Any:
     return figure
 
 
-def activation_map(model: keras.Model, image: Any, index: int | None = None) -> Any:
-    """Where the network looked: each cell's share of the score of a class.
+def activation_map(
+    model: keras.Model,
+    image: Any,
+    index: int | str | Sequence[int | str] | None = None,
+    stage: str | None = None,
+    *,
+    pixels: StatedPixels | None = None,
+) -> Any:
+    """The image beside its Grad-CAM map. `rk.activation_map` gives the map as an array.
 
     Args:
-        model: one that `classify` takes, whose top is an average pool and one dense layer.
+        model: a functional or sequential classifier with one ResNet in it, nested or not, and any head.
         image: one image, in any form that `classify` takes.
-        index: that of the class. None: the best one.
+        index: that of the class, or its name, or a list of these for a map of each. None: the best class.
+        stage: "C1" to "C5". None: the last.
+        pixels: what the model takes, if it does not normalise its own input, such as "caffe". See `resnet`.
     """
-    graph, seen = ModelGraph(model), _as_seen(model, image)
-    if not (top := graph.top()):
-        raise ValueError("an activation map needs a top that is an average pool and one dense layer")
-    (features,) = _feature_maps(model, seen, list(stages(model))[-1:])
-    index = classify(model, image, 1)[0][0].index if index is None else index
-    heat = features @ graph.model.get_layer(top[0]).get_weights()[0][:, index]
-
-    figure, axes = _panels(1, 2)
+    classes: list[Any] = list(index) if isinstance(index, list | tuple) and index else [index]
+    explanations = [explain(model, image, one, stage, pixels) for one in classes]
+    figure, axes = _panels(1, 1 + len(classes))
     for panel in axes[0]:
-        panel.imshow(seen, cmap="gray")
-    axes[0, 1].imshow(
-        heat, cmap="inferno", alpha=0.6, interpolation="bicubic", extent=axes[0, 0].images[0].get_extent()
-    )
-    labels = graph.labels()
-    axes[0, 1].set_title(_short(labels[index]) if labels else f"class {index}", parse_math=False)
+        panel.imshow(explanations[0].seen, cmap="gray")
+    extent = axes[0, 0].images[0].get_extent()
+    for panel, (_, heat, label) in zip(axes[0, 1:], explanations, strict=True):
+        panel.imshow(heat, cmap="inferno", alpha=0.6, interpolation="bicubic", extent=extent, vmin=0, vmax=1)
+        panel.set_title(_short(label), parse_math=False)
     return figure
 
 
@@ -103,7 +109,7 @@ def stage_responses(model: keras.Model, image: Any) -> Any:
         model: a flat model with a `Preprocessing` layer, as `resnet` builds it.
         image: one image, in any form that `classify` takes.
     """
-    seen, names = _as_seen(model, image), list(stages(model))[1:]
+    seen, names = _as_seen(model, image), list(stages(model))
     figure, axes = _panels(1, len(names) + 1)
     axes[0, 0].imshow(seen, cmap="gray")
     for panel, name, features in zip(axes[0, 1:], names, _feature_maps(model, seen, names), strict=True):

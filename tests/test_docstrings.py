@@ -18,6 +18,7 @@ def public_callables():
         for name in module.__all__
     }
     names |= {f"plots.{name}": getattr(rk.plots, name) for name in rk.plots.__all__}
+    names |= {f"applications.{name}": getattr(rk.applications, name) for name in ("ResNet50", "decode_predictions")}
     names["Stage"] = rk.graph.stages.Stage
     for name, thing in names.items():
         if callable(thing):

@@ -9,8 +9,8 @@ from tests.helpers import ROOT
 PACKAGE = ROOT / "resnet_keras"
 # Each may import itself and those before it.
 ORDER = [
-    *("utils", "network", "graph", "weights", "fast", "planning", "models", "frcnn", "inference", "plots"),
-    *("training", "detection", "exporting", "__init__"),
+    *("utils", "network", "graph", "weights", "fast", "planning", "models", "applications", "frcnn", "inference"),
+    *("training", "judging", "plots", "detection", "exporting", "__init__"),
 ]
 MODULES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
 

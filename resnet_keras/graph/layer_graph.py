@@ -71,12 +71,12 @@ class LayerGraph:
         )
 
     def stage_strides(self) -> dict[int, int]:
-        """The stride of each stage's output, in pixels."""
+        """The stride of each stage's output, in pixels. The stem's output is taken before its pool."""
         stride, strides = 4, {}
         for position, conv in sorted(self._convs().items()):
             if position.stage > 1 and position.unit != SHORTCUT:
                 stride *= conv.stride
-            strides[position.stage] = stride
+            strides[position.stage] = stride if position.stage > 1 else 2
         return strides
 
     def output_stride(self) -> int | None:
@@ -87,10 +87,10 @@ class LayerGraph:
         return output_stride_of(spacings, self._roi_step())
 
     def stage_end(self, stage: int) -> Node:
-        """The ReLU after a stage's last add. In ResNet v2 it is the add itself, or the ReLU after the final norm."""
+        """The ReLU after a stage's last add, or the stem's. ResNet v2 has one only after its final norm."""
         last = self.positions[max(position for position in self.positions if position.stage == stage)]
         adds = (node for node in self.nodes[self.nodes.index(last) :] if node.kind in ("Add", "Merge"))
-        end = next((node for node in adds if last in set(node.upstream())), last)
+        end = last if stage == 1 else next((node for node in adds if _joins_shortcut_to(last, node)), last)
         if self.is_preactivation:
             if stage < 5 or FINAL_NORM not in self.positions:
                 return end
@@ -99,7 +99,7 @@ class LayerGraph:
 
     def foreign_layer(self) -> Node | None:
         """A layer inside the backbone that no ResNet has."""
-        first, last = self.positions[min(self.positions)], self.positions[max(self.positions)]
+        first, last = self.positions[min(self.positions)], self.stage_end(max(self.positions).stage)
         before = set(first.upstream())
         return next((node for node in last.upstream() if node not in before and not _belongs_in_backbone(node)), None)
 
@@ -147,6 +147,11 @@ class LayerGraph:
         stem = self.positions.get(STEM_CONV)
         pools = (node for node in self.nodes if node.kind == "MaxPooling2D")
         return next((pool for pool in pools if stem in set(pool.upstream())), None)
+
+
+def _joins_shortcut_to(branch: Node, add: Node) -> bool:
+    """A `before_add` may have adds of its own, but all that those read comes from the branch."""
+    return {source is branch or branch in set(source.upstream()) for source in add.inputs} == {True, False}
 
 
 def _belongs_in_backbone(node: Node) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 from keras.layers import Layer, TimeDistributed
 
+from resnet_keras.graph.choosing import nodes_of_one_resnet
 from resnet_keras.graph.ending import ending_of
 from resnet_keras.graph.front import front_of
 from resnet_keras.graph.layer_graph import LayerGraph
@@ -16,8 +17,10 @@ from resnet_keras.network.card import Card
 from resnet_keras.network.facts import Facts
 from resnet_keras.network.layer_names import is_in_any_resnet
 from resnet_keras.network.plain_layers import NotPlainError, is_pool_and_dense, pooling_of
+from resnet_keras.network.prefixes import prefixes_in
 from resnet_keras.network.preprocessing import PixelNormalization
 from resnet_keras.utils.bundled import default_labels, is_imagenet_top
+from resnet_keras.utils.errors import one_of
 from resnet_keras.utils.keras_internals import Call, all_layers, child_layers, producer_of
 from resnet_keras.utils.pixels import KERAS_LOADING, PIXELS, Pixels
 
@@ -25,12 +28,18 @@ from resnet_keras.utils.pixels import KERAS_LOADING, PIXELS, Pixels
 class ModelGraph(LayerGraph):
     """The graph of a live model, with the layer behind each node.
 
+    Args:
+        model: the model to read.
+        prefix: that of the one ResNet to look at, where it holds several. Nodes are named without it.
+        with_rest: whether to see the layers that belong to none of several ResNets as this one's head.
+
     Attributes:
         model: the model that was read.
+        prefixes: those of all its ResNets.
         layers: the layer of each node. A node for an operation, such as `x - mean`, has none.
     """
 
-    def __init__(self, model: keras.Model) -> None:
+    def __init__(self, model: keras.Model, prefix: str | None = None, with_rest: bool = False) -> None:
         if not isinstance(model, keras.Model):
             raise TypeError(f"expected a keras.Model, not {type(model).__name__}")
         self.model = model
@@ -44,7 +53,16 @@ class ModelGraph(LayerGraph):
         self._connect(model, [])
         graph = graph_of(model)
         outputs = [producer_of(tensor).name for tensor in graph.outputs] if graph else []
-        super().__init__(list(self._node_of.values()), outputs, keras.__version__)
+        nodes = list(self._node_of.values())
+        self._names = {node: node.name for node in nodes}
+        self.prefixes = prefixes_in(self._names.values())
+        self._is_ambiguous = prefix is None and len(self.prefixes) > 1
+        if prefix or (any(self.prefixes) and not self._is_ambiguous):
+            chosen = self.prefixes[0] if prefix is None else one_of("prefix", prefix.rstrip("_"), self.prefixes)
+            weighted = {node.name for node, layer in self.layers.items() if layer.weights}
+            nodes = nodes_of_one_resnet(nodes, self.prefixes, chosen, weighted, with_rest)
+            self.layers = {node: self.layers[node] for node in nodes if node in self.layers}
+        super().__init__(nodes, outputs, keras.__version__)
 
     def _connect(self, container: Layer, feeding: list[Node]) -> list[Node]:
         """Give each node in a container its inputs, and return the nodes of the container's outputs.
@@ -79,11 +97,17 @@ class ModelGraph(LayerGraph):
 
     def require_one_resnet(self) -> None:
         """Raise a ValueError unless the model holds exactly one ResNet, or part of one."""
+        if self._is_ambiguous:
+            raise ValueError(f"{self.model.name} holds more than one ResNet, with the prefixes {self.prefixes}")
         if not self.positions:
             raise ValueError(f"{self.model.name} has no built ResNet layers, such as conv1 or res2a_branch2a")
         counts = Counter(map(self.position, self.nodes))
         if any(counts[position] > 1 for position in self.positions):
             raise ValueError(f"{self.model.name} holds more than one ResNet: pass each one, as model.get_layer(name)")
+
+    def name_in_model(self, node: Node) -> str:
+        """The name of a node's layer, with any prefix."""
+        return self._names[node]
 
     def settings_of(self, node: Node) -> dict[str, Any]:
         return self.layers[node].get_config() if node in self.layers else node.config
@@ -145,7 +169,8 @@ class ModelGraph(LayerGraph):
 def _leaves(container: Layer) -> Iterator[Layer]:
     """The layers in a container. Nested models are opened, and so are custom layers that hold parts of a ResNet."""
     for layer in child_layers(container):
-        holds_backbone = any(is_in_any_resnet(part.name) for part in all_layers(layer))
+        names = [part.name for part in all_layers(layer)]
+        holds_backbone = any(map(is_in_any_resnet, names)) or prefixes_in(names)
         if isinstance(layer, keras.Model) or (holds_backbone and not isinstance(layer, TimeDistributed)):
             yield from _leaves(layer)
         else:

@@ -44,18 +44,19 @@ class Stage:
         return self.traits.feature_length(height, self.stride), self.traits.feature_length(width, self.stride)
 
 
-def stages(model: keras.Model) -> dict[str, Stage]:
-    """The model's stages, from "C1" (the stem) to "C5".
+def stages(model: keras.Model, prefix: str | None = None) -> dict[str, Stage]:
+    """The model's stages, from "C1" (the stem, before its pool) to "C5".
 
     Args:
-        model: any model that holds one ResNet.
+        model: any model that holds a ResNet.
+        prefix: which ResNet, where it holds several.
 
     Example:
         >>> c4 = rk.stages(rk.ResNet18(weights=None))["C4"]
         >>> c4.stride, c4.channels, c4.size(600, 800)
         (16, 256, (38, 50))
     """
-    graph = ModelGraph(model)
+    graph = ModelGraph(model, prefix)
     graph.require_one_resnet()
     found, traits = {}, graph.traits()
     for number, stride in graph.stage_strides().items():
@@ -94,23 +95,26 @@ def learning_stages(trainable: Trainable) -> set[int]:
     return chosen
 
 
-def set_trainable(model: keras.Model, stages: Trainable) -> None:
+def set_trainable(model: keras.Model, stages: Trainable, prefix: str | None = None) -> None:
     """Let some stages learn and freeze the rest. A top always learns. Call `compile` afterwards.
 
     Args:
         model: any model that holds a ResNet.
         stages: True, False, or the numbers of the stages that learn, such as (4, 5). The stem is 1.
+        prefix: which ResNet, where it holds several. None: all of them.
     """
-    chosen, graph = learning_stages(stages), ModelGraph(model)
-    if not graph.positions:
-        graph.require_one_resnet()
-    top = graph.top()
-    learns = {}
-    for node, layer in graph.layers.items():
-        if position := graph.position(node):
-            learns[layer] = position.stage in chosen
-        else:
-            learns[layer] = layer.trainable or (top is not None and node.name == top[0])
+    chosen, whole = learning_stages(stages), ModelGraph(model)
+    prefixes = whole.prefixes if prefix is None else [prefix]
+    learns = {layer: layer.trainable for layer in whole.layers.values()}
+    for graph in [ModelGraph(model, one) for one in prefixes] if any([*prefixes, *whole.prefixes]) else [whole]:
+        if not graph.positions:
+            graph.require_one_resnet()
+        top = graph.top()
+        for node, layer in graph.layers.items():
+            if position := graph.position(node):
+                learns[layer] = position.stage in chosen
+            elif top and node.name == top[0]:
+                learns[layer] = True
 
     # A frozen container hides all the weights in it. Thawing it thaws its layers, so each is set again afterwards.
     for container in (model, *all_layers(model)):
@@ -124,7 +128,7 @@ def set_trainable(model: keras.Model, stages: Trainable) -> None:
 
 
 def stage_output(model: keras.Model, number: int) -> Tensor:
-    """The tensor that leaves stage 2, 3, 4 or 5 of a flat model."""
+    """The tensor that leaves a stage of a flat model."""
     graph = ModelGraph(model)
     graph.require_one_resnet()
     if not any(position.stage == number for position in graph.positions):

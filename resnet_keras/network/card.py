@@ -1,6 +1,7 @@
 """Layers that carry facts about the weights into every kind of file that Keras saves."""
 
 import json
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -8,10 +9,13 @@ import keras
 import numpy as np
 
 from resnet_keras.network.base import Tensor, avoid_xla, serializable
-from resnet_keras.network.dilation import Spacing, output_stride_of
+from resnet_keras.network.dilation import Spacing, has_preactivation_spacing, output_stride_of
 from resnet_keras.network.facts import IRREGULAR, Facts
-from resnet_keras.network.layer_names import position_of
-from resnet_keras.utils.keras_internals import operations_after
+from resnet_keras.network.layer_names import PREACTIVATION, naming_of, position_of
+from resnet_keras.network.prefixes import NAME_IN_A_RESNET
+from resnet_keras.utils.keras_internals import operations_after, producer_of
+
+_NAME_OF_ADD = re.compile(r"res\d[a-z]\d*|conv\d_block\d+_(add|out)")
 
 
 class FactsLayer(keras.layers.Layer):
@@ -55,15 +59,26 @@ class Card(FactsLayer):
 
     def facts_to_store(self) -> Facts:
         """The card's own facts, and those that only the graph behind it can tell."""
-        convs, roi_step = {}, 1
-        for layer in operations_after(self):
-            if isinstance(layer, keras.layers.Conv2D) and (position := position_of(layer.name)):
+        convs, roi_step, foreign_layer = {}, 1, None
+        prefix, operations = self.name.removesuffix("card"), operations_after(self)
+        own = {layer: layer.name.removeprefix(prefix) for layer in operations if layer.name.startswith(prefix)}
+        naming = naming_of(own.values())
+        for layer, name in own.items():
+            if isinstance(layer, keras.layers.Add) and _NAME_OF_ADD.fullmatch(name):
+                summands = (producer_of(tensor) for tensor in layer.input)
+                foreign = (one.name for one in summands if not _is_usual_summand(own.get(one, ""), one))
+                foreign_layer = foreign_layer or next(foreign, None)
+            elif isinstance(layer, keras.layers.Conv2D) and (position := position_of(name, naming)):
                 convs[position] = Spacing(layer.strides[0], layer.dilation_rate[0])
             elif type(layer).__name__ == "RoiPoolingConv":
                 roi_step = layer.step
         height, width = self.input.shape[1:3]
         input_size = (height, width) if height and width else None
-        return replace(self.facts, input_size=input_size, output_stride=output_stride_of(convs, roi_step) or IRREGULAR)
+        if naming == PREACTIVATION:
+            output_stride = 32 if has_preactivation_spacing(convs) else IRREGULAR
+        else:
+            output_stride = output_stride_of(convs, roi_step) or IRREGULAR
+        return replace(self.facts, input_size=input_size, output_stride=output_stride, foreign_layer=foreign_layer)
 
     def call(self, inputs: Tensor) -> Tensor:
         return inputs
@@ -78,3 +93,8 @@ class Card(FactsLayer):
     def from_config(cls, config: dict[str, Any]) -> "Card":
         settings = dict(config)
         return cls(Facts.from_json(settings.pop("note")), **settings)
+
+
+def _is_usual_summand(name: str, operation: keras.Operation) -> bool:
+    """Whether a block's add reads a layer of the ResNet's own, or its RoIs, and not the result of a `before_add`."""
+    return bool(NAME_IN_A_RESNET.match(name)) or type(operation).__name__ in ("MergeRois", "RoiPoolingConv")

@@ -37,6 +37,7 @@ class Facts:
     before_preprocessing: tuple[PlainLayer, ...] | None = None
     after_preprocessing: tuple[PlainLayer, ...] | None = None
     front_obstacle: str | None = None  # why the layers in front of the stem cannot be rebuilt
+    foreign_layer: str | None = None  # the name of a layer in the backbone that no ResNet has
     pooling: str | None = None  # of the top, from a config file
     activation: str | None = None  # of the top, from a config file
     labels: dict[str, list[str] | None] | None = None  # class names, by the name of the dense layer that has them

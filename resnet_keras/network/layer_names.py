@@ -3,7 +3,7 @@
 import itertools
 import re
 import string
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -125,6 +125,18 @@ def position_of(name: str, naming: str = "caffe") -> Position | None:
     return _positions(naming).get(name)
 
 
+def keras_name(name: str) -> str:
+    """What keras.applications calls a layer that our blocks name, such as `conv3_block1_out` for `res3a_relu`."""
+    if position := position_of(name):
+        return name_of(position, "keras.applications")
+    base, _, role = name.rpartition("_")
+    if position := position_of(base):  # This is a conv's padding, or its ReLU.
+        return name_of(position, "keras.applications").removesuffix("conv") + role
+    if shortcut := position_of(f"{name.removesuffix('_relu')}_branch1"):
+        return f"conv{shortcut.stage}_block{shortcut.block + 1}_{'out' if role == 'relu' else 'add'}"
+    return "pool1_pool" if name == "pool1" else name
+
+
 def is_in_any_resnet(name: str) -> bool:
     """Whether some library gives this name to one of a ResNet's convs and norms."""
     return any(position_of(name, naming) for naming in NAMINGS)
@@ -133,12 +145,25 @@ def is_in_any_resnet(name: str) -> bool:
 def naming_of(names: Iterable[str]) -> str:
     """The naming that accounts for most of these layers."""
     names = set(names)
+    if names & _positions("keras.applications").keys() == {"conv1_conv"} and "conv1_relu" not in names:
+        names.add("post_bn")  # A stem without a norm or a ReLU is that of ResNet v2.
     return max(NAMINGS, key=lambda naming: len(names & _positions(naming).keys()))
 
 
 def block_counts(positions: Iterable[Position]) -> dict[int, int]:
     """How many blocks each stage has. The stem counts as one."""
     return {position.stage: position.block + 1 for position in sorted(positions)}
+
+
+def nearest_depth(positions: Collection[Position]) -> int:
+    """The deepest standard network of this kind of block that these contain, or else the shallowest."""
+    counts = {stage: count for stage, count in block_counts(positions).items() if stage > 1}
+    is_bottleneck = any(position.unit == 3 for position in positions) or not counts
+    of_this_kind = [depth for depth, layout in DEPTHS.items() if layout.bottleneck == is_bottleneck]
+    contained = [depth for depth in of_this_kind if all(DEPTHS[depth].blocks[s - 2] <= counts[s] for s in counts)]
+    if not counts or not contained:
+        return of_this_kind[0]
+    return max(contained, key=lambda depth: sum(DEPTHS[depth].blocks[stage - 2] for stage in counts))
 
 
 def depth_of(positions: Iterable[Position]) -> int | None:

@@ -33,8 +33,10 @@ class Traits:
         return fitting[:1] if is_one_graph else fitting
 
     def feature_length(self, length: int, stride: int) -> int:
-        """The cells along a side of `length` pixels, in a feature map of the given stride (4 or more)."""
+        """The cells along a side of `length` pixels, in a feature map of the given stride (2 or more)."""
         after_conv = math.ceil(length / 2)
+        if stride == 2:
+            return after_conv
         # The 3x3 pool has stride 2, so its padding decides how many windows fit.
         padding = {"valid": 0, "ceil": 1}.get(str(self.stem_pool), 2)
         after_pool = (after_conv + padding - 3) // 2 + 1
@@ -54,6 +56,7 @@ VARIANTS = {
     "keras-resnet-0.1": Traits("1x1", False, 1e-5, "same", "pad 3", False),
     "keras-v2": Traits("3x3", True, 1.001e-5, "pad 1", "pad 3", True),
 }
+KERAS_VARIANTS = ("keras-applications", "keras-v2")
 
 
 def traits_of(variant: str) -> Traits:

@@ -5,6 +5,7 @@ from pathlib import Path
 _DATA = Path(__file__).parent.parent / "data"
 SAMPLE_PHOTO = _DATA / "cat.jpg"
 IMAGENET_LABELS = tuple((_DATA / "imagenet_labels.txt").read_text(encoding="utf-8").splitlines())
+IMAGENET_SYNSETS = tuple((_DATA / "imagenet_synsets.txt").read_text(encoding="utf-8").split())
 
 
 def default_labels(top: str, classes: int) -> list[str] | None:

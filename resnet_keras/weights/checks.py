@@ -1,12 +1,14 @@
 """Whether a file's network is the model's."""
 
+import re
 from collections.abc import Iterable
 
 from resnet_keras.graph.model_graph import ModelGraph
-from resnet_keras.network.layer_names import Position, block_counts, depth_of
+from resnet_keras.network.layer_names import Position, block_counts, depth_of, nearest_depth
 from resnet_keras.utils.errors import WeightsError
 from resnet_keras.weights.findings import opening_call
 from resnet_keras.weights.identify import WeightFile
+from resnet_keras.weights.presets import PRESETS
 
 _ANYWAY = "Pass force=True to load it anyway."
 
@@ -15,9 +17,10 @@ def check_graph(graph: ModelGraph, file: WeightFile) -> None:
     """Raise a WeightsError if the file has another depth or variant, or a layer that the model lacks."""
     _check_depth(graph, file)
     _check_variant(graph, file)
-    foreign = file.foreign_layer
-    if foreign and foreign.name not in [node.name for node in graph.nodes]:
-        raise WeightsError(f"its backbone has a layer that the model's has not: {foreign.description}. {_ANYWAY}")
+    # Keras numbers its layers as they are made, so the same code gives other numbers each time that it runs.
+    names = {re.sub(r"_\d+$", "", node.name) for node in graph.nodes}
+    if file.foreign_layer and re.sub(r"(_\d+)?( \(.*)?$", "", file.foreign_layer) not in names:
+        raise WeightsError(f"its backbone has a layer that the model's has not: {file.foreign_layer}. {_ANYWAY}")
 
 
 def _check_depth(graph: ModelGraph, file: WeightFile) -> None:
@@ -26,6 +29,10 @@ def _check_depth(graph: ModelGraph, file: WeightFile) -> None:
         raise WeightsError(f"the model has stage {missing[0]}, and the file has not. {_ANYWAY}")
     their_convs, our_convs = _convs_in_a_block(file.backbone), _convs_in_a_block(graph.positions)
     differences = [f"stage {s} has {theirs[s]} blocks, against {ours[s]}" for s in ours if ours[s] != theirs[s]]
+    # Whoever adds blocks to a standard network knows that published weights have none for them.
+    is_nearest_preset = file.source in PRESETS and file.depth == nearest_depth(graph.positions)
+    if is_nearest_preset and all(ours[stage] >= theirs[stage] for stage in ours):
+        differences = []
     if max(ours) > 1 and their_convs != our_convs:
         differences.insert(0, f"blocks of {their_convs} convs, against {our_convs}")
     if differences:

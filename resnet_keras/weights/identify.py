@@ -47,7 +47,7 @@ class WeightFile:
         top: its classifier, if we can rebuild it.
         top_obstacle: otherwise, why we cannot.
         sampling: how its RoI head sampled the feature map, if it has one and that is known.
-        foreign_layer: a layer in its backbone that ResNet has not.
+        foreign_layer: the description of a layer in its backbone that ResNet has not.
         output_stride: 32, 16 or 8, or None if its strides fit none of these.
     """
 
@@ -69,7 +69,8 @@ class WeightFile:
         self.pixels, _ = pixels_in(self)
         self.top, self.top_obstacle = self._top_or_obstacle()
         self.sampling = self._sampling()
-        self.foreign_layer = self.graph.foreign_layer() if self.has_graph else None
+        foreign = self.graph.foreign_layer() if self.has_graph else None
+        self.foreign_layer = foreign.description if foreign else self.facts.foreign_layer
         self.output_stride = self._output_stride()
 
     def shape(self, position: Position) -> tuple[int, ...]:

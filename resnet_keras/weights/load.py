@@ -1,6 +1,7 @@
 """Filling a model from a weight file: check, match, read, and only then assign."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import keras
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from resnet_keras.graph.model_graph import ModelGraph
 from resnet_keras.graph.node import Node
 from resnet_keras.network.facts import Facts, Status
-from resnet_keras.network.layer_names import STEM_CONV, Position, block_counts, depth_of, name_of
+from resnet_keras.network.layer_names import STEM_CONV, Position, block_counts, name_of, nearest_depth
 from resnet_keras.network.variants import VARIANTS
 from resnet_keras.utils.errors import WeightsError
 from resnet_keras.utils.files import PathLike
@@ -20,9 +21,11 @@ from resnet_keras.weights.findings import findings_of
 from resnet_keras.weights.heads import pair_heads
 from resnet_keras.weights.identify import WeightFile
 from resnet_keras.weights.opening import open_weights, resolve
-from resnet_keras.weights.report import LoadReport
+from resnet_keras.weights.presets import PRESETS
+from resnet_keras.weights.report import LoadReport, joined
 
 Assignments = Iterator[tuple[keras.Variable, np.ndarray]]
+_Filling = Callable[[], LoadReport]
 
 
 def load_weights(
@@ -33,6 +36,7 @@ def load_weights(
     new_head: bool = False,
     pixels: StatedPixels | None = None,
     part: str | None = None,
+    prefix: str | None = None,
 ) -> LoadReport:
     """Fill any model that holds ResNet layers, wholly or not at all.
 
@@ -42,7 +46,9 @@ def load_weights(
         force: load weights of another variant, depth or RoI sampling, as far as their shapes fit.
         new_head: keep the model's own output layers, and any other head layer that the file's does not fit.
         pixels: what the stem was trained on, where the file does not record it. The choices are those of `resnet`.
-        part: which network of several in one PyTorch file, by its prefix or key.
+        part: which network of several in one file, by its prefix or key.
+        prefix: which of the model's ResNets to fill, where it has several. None: all of them, from a preset or from
+            the file that they were saved to together.
 
     Raises:
         WeightsError: the file is damaged or is not this network. The model is as it was.
@@ -53,14 +59,27 @@ def load_weights(
         >>> report.left, report.unused
         (['fc3'], ['fc'])
     """
-    graph = ModelGraph(model)
-    try:
-        graph.require_one_resnet()
-    except ValueError as error:
-        raise WeightsError(str(error)) from None
     stated = stated_pixels(pixels)
-    with open_weights(resolve(source, _variant_of(graph), depth_of(graph.positions)), part) as file:
-        return fill(graph, file, force=force, new_head=new_head, pixels=stated)
+
+    def prepare(graph: ModelGraph, part: str | None, with_rest: bool = False) -> _Filling:
+        try:
+            graph.require_one_resnet()
+        except ValueError as error:
+            raise WeightsError(str(error)) from None
+        with open_weights(resolve(source, _variant_of(graph), nearest_depth(graph.positions)), part, with_rest) as file:
+            return _prepare(graph, file, force=force, new_head=new_head, pixels=stated)
+
+    graph = ModelGraph(model, prefix)
+    if prefix is not None or len(graph.prefixes) < 2:
+        return prepare(graph, part)()
+
+    if part is not None:
+        raise ValueError(f"say which of the model's ResNets gets that part, with a prefix of {graph.prefixes}")
+    is_preset, fillings = source == "imagenet" or source in PRESETS, {}
+    for one in graph.prefixes:
+        takes_rest = one == graph.prefixes[0]  # The layers that they share are filled together with the first.
+        fillings[one] = prepare(ModelGraph(model, one, takes_rest), None if is_preset else one, takes_rest)
+    return joined({one: finish() for one, finish in fillings.items()})
 
 
 def _variant_of(graph: ModelGraph) -> str:
@@ -71,7 +90,12 @@ def _variant_of(graph: ModelGraph) -> str:
     return next(iter(traits.variants()), "unknown")
 
 
-def fill(
+def fill(graph: ModelGraph, file: WeightFile, **options: Any) -> LoadReport:
+    """`load_weights`, for a file that is open already. The options are those of `_prepare`."""
+    return _prepare(graph, file, **options)()
+
+
+def _prepare(
     graph: ModelGraph,
     file: WeightFile,
     *,
@@ -80,8 +104,8 @@ def fill(
     stated_sampling: bool = False,
     pixels: Pixels | None = None,
     sources: dict[str, str] | None = None,
-) -> LoadReport:
-    """`load_weights`, for a file that is open already.
+) -> _Filling:
+    """Check and read everything, so that a damaged tensor leaves the model as it was. The result then assigns it.
 
     With `stated_sampling`, the model's RoI sampling is trusted. `sources` names the file's layer for each head layer
     that is to be filled, so that none has to be matched.
@@ -101,17 +125,20 @@ def fill(
     used = set(pairs.values())
     report = LoadReport(
         file.source,
-        loaded=[node.name for node in pairs],
-        left=[node.name for node, layer in graph.layers.items() if node not in pairs and layer.weights],
+        loaded=[graph.name_in_model(node) for node in pairs],
+        left=[graph.name_in_model(node) for node, layer in graph.layers.items() if node not in pairs and layer.weights],
         unused=[name for name in file.contents.layers if name not in used],
     )
     _note_findings(report, graph, file, has_top=bool(heads), states_pixels=pixels is not None)
-    # Everything is read before anything is assigned, so that a damaged tensor leaves the model as it was.
     assignments = list(_assignments(graph, file, positions, heads, report))
-    for variable, value in assignments:
-        set_value(variable, value)
-    _adopt_facts(graph, file, heads, fed, report)
-    return report
+
+    def finish() -> LoadReport:
+        for variable, value in assignments:
+            set_value(variable, value)
+        _adopt_facts(graph, file, heads, fed, report)
+        return report
+
+    return finish
 
 
 def _note_findings(report: LoadReport, graph: ModelGraph, file: WeightFile, has_top: bool, states_pixels: bool) -> None:

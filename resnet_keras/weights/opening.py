@@ -9,7 +9,7 @@ from resnet_keras.network.layer_names import naming_of
 from resnet_keras.utils.errors import WeightsError, WeightsNotFoundError
 from resnet_keras.utils.files import PathLike, as_path
 from resnet_keras.weights import download
-from resnet_keras.weights.formats import containers, saved_model, sidecar
+from resnet_keras.weights.formats import containers, parts, saved_model, sidecar
 from resnet_keras.weights.formats.contents import reading
 from resnet_keras.weights.identify import WeightFile
 from resnet_keras.weights.presets import PRESETS, best_preset
@@ -24,24 +24,28 @@ def resolve(source: PathLike, variant: str | None = None, depth: int | None = No
 
 
 @contextmanager
-def open_weights(source: PathLike, part: str | None = None) -> Iterator[WeightFile]:
-    """Open a preset or a path. A WeightsError that is raised inside the block gets the source in front of it."""
+def open_weights(source: PathLike, part: str | None = None, with_rest: bool = False) -> Iterator[WeightFile]:
+    """Open a preset or a path. A WeightsError that is raised inside the block gets the source in front of it.
+
+    `part` chooses among several networks. With `with_rest`, a head that they share counts as the chosen one's.
+    """
     with ExitStack() as open_files:
         try:
-            yield _open(source, part, open_files)
+            yield _open(source, part, with_rest, open_files)
         except WeightsError as error:
             if str(error).startswith(f"{source}: "):
                 raise
             raise type(error)(f"{source}: {error}") from error.__cause__
 
 
-def _open(source: PathLike, part: str | None, open_files: ExitStack) -> WeightFile:
+def _open(source: PathLike, part: str | None, with_rest: bool, open_files: ExitStack) -> WeightFile:
     preset = PRESETS.get(source) if isinstance(source, str) else None
     path = download.fetch(str(source)) if preset else _find(source)
     with reading():
         contents = containers.read(path, open_files, part)
+        parts.choose_resnet(contents, part, with_rest)
         if part != contents.part:
-            raise WeightsError("part chooses among the networks in a PyTorch file: leave it out")
+            raise WeightsError("it holds only one network, so it has no part to choose. A prefix chooses in the model")
         naming = naming_of(contents.layers)
         if preset:
             top = Facts(pooling="avg", activation="softmax")

@@ -1,7 +1,6 @@
 """Making the plain layers that a file describes, within the limits that hold for its tensors."""
 
 import math
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,12 +9,10 @@ import keras
 from resnet_keras.graph.ending import Ending
 from resnet_keras.network.base import Tensor
 from resnet_keras.network.plain_layers import GLOBAL_POOLS, WEIGHTED, PlainLayer, is_pool_and_dense, pooling_of
+from resnet_keras.network.prefixes import NAME_IN_A_RESNET, with_prefix
 from resnet_keras.utils.errors import WeightsError
 from resnet_keras.weights.formats.contents import within_limit
 from resnet_keras.weights.identify import WeightFile
-
-# A nested model could reuse these names. The flat one that is rebuilt cannot.
-_NAMES_IN_A_RESNET = re.compile(r"image$|card$|preprocessing$|(conv|pool)\d|(res|bn)(\d[a-z]|_conv1)|post_|C\d_pool")
 
 
 class Rebuilder:
@@ -25,9 +22,9 @@ class Rebuilder:
         sources: for each weighted layer that it has made, the name that the file has for it.
     """
 
-    def __init__(self, file: WeightFile | None) -> None:
+    def __init__(self, file: WeightFile | None, prefix: str = "") -> None:
         self.sources: dict[str, str] = {}
-        self._file = file
+        self._file, self._prefix = file, prefix
         self._names: set[str] = set()
 
     def front(self, x: Tensor, layers: Sequence[PlainLayer]) -> Tensor:
@@ -53,7 +50,8 @@ class Rebuilder:
             self.sources.clear()
         if last.kind == "Dense" or ending.activation in ("linear", None):
             return x
-        return keras.layers.Activation(ending.activation, dtype="float32", name=self._unused("scores"))(x)
+        name = with_prefix(self._unused("scores"), self._prefix)
+        return keras.layers.Activation(ending.activation, dtype="float32", name=name)(x)
 
     def _check_inputs(self, x: Tensor, dense: PlainLayer) -> None:
         inputs = self._file.contents.layers[dense.name][0].shape[0] if self._file else x.shape[-1]
@@ -66,7 +64,7 @@ class Rebuilder:
     def _apply(self, x: Tensor, layer: PlainLayer, name: str, **settings: Any) -> Tensor:
         name = self._unused(name)
         try:
-            x = layer.build(name, **settings)(x)
+            x = layer.build(with_prefix(name, self._prefix), **settings)(x)
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             if settings:  # The activation is the caller's, so the file is not to blame.
                 raise
@@ -78,7 +76,7 @@ class Rebuilder:
 
     def _unused(self, name: str) -> str:
         name = name.replace("/", "_")
-        name = f"own_{name}" if _NAMES_IN_A_RESNET.match(name) else name
+        name = f"own_{name}" if NAME_IN_A_RESNET.match(name) else name  # Only a nested model could reuse those.
         while name in self._names:
             name += "_"
         self._names.add(name)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from resnet_keras.network.prefixes import with_prefix
 from resnet_keras.utils.tables import Table, abridged
 
 
@@ -44,3 +45,17 @@ class LoadReport:
 
     def _repr_html_(self) -> str:
         return self._table()._repr_html_()
+
+
+def joined(reports: dict[str, LoadReport]) -> LoadReport:
+    """One report for the several ResNets of a model, from each one's by its prefix."""
+    whole = LoadReport(" and ".join(dict.fromkeys(report.source for report in reports.values())))
+    for prefix, report in reports.items():
+        whole.loaded += report.loaded
+        whole.left += report.left
+        whole.unused += [with_prefix(name, prefix) for name in report.unused]
+        for kind in ("adapted", "recorded", "assumed"):
+            getattr(whole, kind).update({with_prefix(key, prefix): text for key, text in getattr(report, kind).items()})
+    needs = [f"{prefix}: {report.pixels}" for prefix, report in reports.items() if report.pixels]
+    whole.pixels = "; ".join(needs) or None
+    return whole

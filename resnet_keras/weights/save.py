@@ -21,7 +21,7 @@ def save_weights(model: keras.Model, path: PathLike) -> None:
     """Write every weight of a model, heads included, to an h5 file that appears whole or not at all.
 
     Args:
-        model: any model that holds one ResNet.
+        model: any model that holds one ResNet, or several with a prefix each.
         path: where to write. A file that is there already is replaced.
 
     Example:
@@ -37,10 +37,15 @@ def save_weights(model: keras.Model, path: PathLike) -> None:
 def save_with_facts(model: keras.Model, path: PathLike, facts: Facts) -> None:
     """`save_weights`, which also records facts that the model's graph does not show."""
     graph = ModelGraph(model)
-    graph.require_one_resnet()
+    if len(graph.prefixes) > 1:
+        parts = {prefix: _description(ModelGraph(model, prefix), facts) for prefix in graph.prefixes}
+        description = {"parts": json.dumps(parts)}
+    else:
+        description = _description(graph, facts)
     weights_by_layer = _weights_by_layer(graph)
     with atomic(path) as scratch, h5py.File(scratch, "w") as file:
-        file.attrs.update(_attributes(graph, facts), layer_names=list(weights_by_layer))
+        file.attrs.update(backend="tensorflow", keras_version=keras.__version__, resnet_keras_format=FORMAT_VERSION)
+        file.attrs.update(description, layer_names=list(weights_by_layer))
         for name, weights in weights_by_layer.items():
             _write_layer(file.create_group(name), name, weights)
 
@@ -71,8 +76,10 @@ def _write_layer(group: h5py.Group, layer_name: str, weights: list[keras.Variabl
         group[path] = value.astype(np.float32) if weight.dtype == "bfloat16" else value  # HDF5 has no bfloat16.
 
 
-def _attributes(graph: ModelGraph, facts: Facts) -> dict[str, object]:
-    traits, pixels, front = graph.traits(), graph.fed_pixels(), front_of(graph)
+def _description(graph: ModelGraph, facts: Facts) -> dict[str, str]:
+    """What the file says of one ResNet."""
+    graph.require_one_resnet()
+    traits, pixels, front, foreign = graph.traits(), graph.fed_pixels(), front_of(graph), graph.foreign_layer()
     try:
         ending = ending_of(graph)
     except NotPlainError:
@@ -87,6 +94,7 @@ def _attributes(graph: ModelGraph, facts: Facts) -> dict[str, object]:
         before_preprocessing=front.before or None,
         after_preprocessing=front.after or None,
         front_obstacle=front.obstacle,
+        foreign_layer=foreign.description if foreign else None,
         sampling=roi_pool.config.get("sampling") if roi_pool else None,
         channels=graph.card.facts.channels if graph.card else None,
         output_stride=graph.output_stride() or IRREGULAR,
@@ -94,9 +102,6 @@ def _attributes(graph: ModelGraph, facts: Facts) -> dict[str, object]:
         input_size=graph.input_size(),
     )
     return {
-        "backend": "tensorflow",
-        "keras_version": keras.__version__,
-        "resnet_keras_format": FORMAT_VERSION,
         "variant": " or ".join(traits.variants()),
         "preprocessing": json.dumps(asdict(pixels) if pixels else None),
         "labels": json.dumps({top[0]: graph.labels()} if top else {}),

@@ -52,5 +52,5 @@ def _facts(file: WeightFile) -> dict[str, object]:
         "top's layers": file.top and abridged([layer.kind for layer in file.top.ending.layers]),
         "other layers": abridged([] if file.top else file.others),
         "RoI sampling": file.sampling,
-        "foreign layer": file.foreign_layer and file.foreign_layer.description,
+        "foreign layer": file.foreign_layer,
     }

@@ -10,6 +10,7 @@ import resnet_keras as rk
 from resnet_keras.detection.old.checkpoints import obstacle_in
 from resnet_keras.graph.model_graph import ModelGraph
 from resnet_keras.network.plain_layers import GLOBAL_POOLS
+from resnet_keras.planning import FEATURE_MAPS
 from resnet_keras.weights.findings import usual_activation
 from resnet_keras.weights.identify import WeightFile
 from resnet_keras.weights.opening import open_weights, resolve
@@ -92,7 +93,7 @@ def _ending(file: WeightFile) -> tuple[dict[str, Any], list[str]]:
     """The `outputs` and `pooling` that end a model as the file's ended, and the parts that they cannot bring back."""
     arguments: dict[str, Any] = {}
     outputs, left_out = file.contents.outputs, []
-    if outputs and set(outputs) <= {"C2", "C3", "C4", "C5"}:
+    if outputs and set(outputs) <= set(FEATURE_MAPS):
         arguments["outputs"] = tuple(outputs)
     else:
         if (last := max(file.backbone).stage) < 5:

@@ -2,11 +2,13 @@
 
 import itertools
 import re
+from collections.abc import Mapping
 
 import h5py
 
 from resnet_keras.network.facts import Facts
 from resnet_keras.network.layer_names import is_in_any_resnet
+from resnet_keras.network.prefixes import with_prefix
 from resnet_keras.utils.errors import WeightsError
 from resnet_keras.weights.formats.contents import Contents, StoredTensor, parse_json, within_limit
 from resnet_keras.weights.formats.hdf5 import EntryOpener, text
@@ -94,6 +96,14 @@ def _read_own_facts(file: h5py.File, contents: Contents) -> None:
     if version > FORMAT_VERSION:
         raise WeightsError(f"it has format version {version}, and this release reads up to {FORMAT_VERSION}: upgrade")
     contents.container = f"resnet_keras weights (h5, format {version})"
-    stored = parse_json(file.attrs["network"])
-    stored |= {"pixels": parse_json(file.attrs["preprocessing"]), "labels": parse_json(file.attrs["labels"])}
-    contents.record(Facts.from_json(stored))
+    if "parts" in file.attrs:
+        parts = parse_json(file.attrs["parts"])
+        contents.notes = {with_prefix("card", prefix): _facts_in(parts[prefix]) for prefix in parts}
+    else:
+        contents.record(_facts_in(file.attrs))
+
+
+def _facts_in(attributes: Mapping[str, str]) -> Facts:
+    stored = parse_json(attributes["network"])
+    stored |= {"pixels": parse_json(attributes["preprocessing"]), "labels": parse_json(attributes["labels"])}
+    return Facts.from_json(stored)

@@ -110,6 +110,7 @@ class Contents:
         nodes: the graph, if the file describes it.
         outputs: the keys, or else the layer names, of that graph's outputs.
         facts: what the file, or a config beside it, says outright.
+        notes: the facts that each of our own layers has stored, by its name.
         keras_version: that of the writer, if the file names it.
         is_nested: whether the ResNet was a model inside another, which hides its weightless layers.
         is_unnamed: whether the layers' names were worked out from their order.
@@ -126,6 +127,7 @@ class Contents:
     nodes: list[Node] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     facts: Facts = field(default_factory=Facts)
+    notes: dict[str, Facts] = field(default_factory=dict)
     keras_version: str = ""
     is_nested: bool = False
     is_unnamed: bool = False

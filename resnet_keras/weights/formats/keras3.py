@@ -49,15 +49,15 @@ def read(file: h5py.File, names: dict[str, str] | None = None) -> Contents:
             if "note" in stored:
                 note = opener.tensor(variables, "note")
                 within_limit(note.shape[0], "bytes of JSON")
-                contents.record(Facts.from_json(parse_json(note.read().tobytes())))
+                contents.notes[name or path] = Facts.from_json(parse_json(note.read().tobytes()))
+                contents.record(contents.notes[name or path])
         for key in keys:
             if key not in _NOT_LAYERS and isinstance(child := opener.child(group, key), h5py.Group):
                 visit(child, f"{path}/{key}", name if key == "layer" else None)  # TimeDistributed's layer
 
     visit(file, "", None)
-    groups = [
-        path.rpartition("/")[::2] for path in paths
-    ]  # Each is named for its layer's class, in its model's folder.
+    # Each group is named for its layer's class, in its model's folder.
+    groups = [path.rpartition("/")[::2] for path in paths]
     contents.names += [group for _, group in groups]
     resnet, _ = max(Counter(folder for folder, _ in groups).items(), key=lambda item: item[1], default=("", 0))
     contents.outer_names = [group for folder, group in groups if folder != resnet]

@@ -1,0 +1,1 @@
+"""Judging a classifier: its scores on labelled images, and where it looks."""

@@ -1,0 +1,148 @@
+"""Grad-CAM, from Selvaraju et al., "Visual Explanations from Deep Networks via Gradient-based Localization"."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+from keras import ops
+
+from resnet_keras.fast.steps import Step, StepGraph
+from resnet_keras.graph.model_graph import ModelGraph
+from resnet_keras.inference import sizing_and_colours, whole_graph
+from resnet_keras.network.base import Tensor
+from resnet_keras.network.preprocessing import PixelNormalization
+from resnet_keras.utils.errors import one_of
+from resnet_keras.utils.hardware import on_jax
+from resnet_keras.utils.images import list_images
+from resnet_keras.utils.keras_internals import takes_training_argument
+from resnet_keras.utils.pixels import Pixels, StatedPixels, stated_pixels
+from resnet_keras.utils.resizing import input_shape, prepare
+
+_SQUASHING = (keras.activations.softmax, keras.activations.log_softmax, keras.activations.sigmoid)
+
+
+class Explanation(NamedTuple):
+    seen: np.ndarray  # the image as it was resized and cropped for the model
+    heat: np.ndarray
+    label: str
+
+
+def activation_map(
+    model: keras.Model,
+    image: Any,
+    index: int | str | None = None,
+    stage: str | None = None,
+    *,
+    pixels: StatedPixels | None = None,
+) -> np.ndarray:
+    """Where the evidence for a class lies, by Grad-CAM: (rows, columns) from 0 to 1, or all 0 if there is none.
+
+    The map covers the image as the model sees it, which is often a crop of its centre.
+
+    Args:
+        model: a functional or sequential classifier with one ResNet in it, nested or not, and any head.
+        image: one image, in any form that `classify` takes.
+        index: that of the class, or its name. None: the best one.
+        stage: "C1" to "C5". None: the last. An earlier one gives a finer map, which tells less about the class.
+        pixels: what the model takes, if it does not normalise its own input, such as "caffe". See `resnet`.
+
+    Example:
+        >>> rk.activation_map(rk.ResNet18(), rk.SAMPLE_PHOTO, "tabby", "C4").shape
+        (14, 14)
+    """
+    return explain(model, image, index, stage, pixels).heat
+
+
+def explain(
+    model: keras.Model, image: Any, index: int | str | None, stage: str | None, pixels: StatedPixels | None
+) -> Explanation:
+    """`activation_map`, with what a picture of it needs."""
+    graph, steps = ModelGraph(model), StepGraph(whole_graph(model))
+    graph.require_one_resnet()
+    if [len(output.shape) for output in steps.model.outputs] != [2]:
+        raise ValueError(f"{model.name} must have one output, with a score for each class")
+    names = [f"C{number}" for number in graph.stage_strides()]
+    tapped = graph.layers[graph.stage_end(int(one_of("stage", stage or names[-1], names)[1]))]
+    seen, batch = _seen_and_fed(graph, image, stated_pixels(pixels))
+    labels = graph.labels() or []
+    wanted = None if index is None else _index_of(index, labels, steps.model.outputs[0].shape[-1])
+
+    features, scores_from = _split_at(steps, tapped, batch)
+
+    def score(features: Tensor) -> tuple[Tensor, Tensor]:
+        logits = scores_from(features)[0]
+        chosen = ops.argmax(logits) if wanted is None else wanted
+        return logits[chosen], chosen
+
+    gradient, chosen = _gradient(score, features)
+    features, gradient = (np.asarray(array, np.float32)[0] for array in (features, gradient))
+    heat = np.maximum(features @ gradient.mean(axis=(0, 1)), 0)
+    return Explanation(seen, heat / (heat.max() or 1), labels[int(chosen)] if labels else f"class {int(chosen)}")
+
+
+def _index_of(index: int | str, labels: list[str], count: int) -> int:
+    if not isinstance(index, str):
+        if not -count <= index < count:
+            raise ValueError(f"index must be below the model's {count} classes, not {index}")
+        return index % count
+    # One of ImageNet's labels may list several names, as in "tabby, tabby cat".
+    found = [place for place, label in enumerate(labels) if index == label]
+    found = found or [place for place, label in enumerate(labels) if index in label.split(", ")]
+    if len(found) != 1:
+        raise ValueError(f"{index!r} names {len(found) or 'none'} of the model's classes: give its index {found or ''}")
+    return found[0]
+
+
+def _seen_and_fed(graph: ModelGraph, image: Any, stated: Pixels | None) -> tuple[np.ndarray, Tensor]:
+    """The image at the model's size, and the batch of it that the model takes."""
+    sources = list_images(image)
+    if len(sources) != 1:
+        raise ValueError(f"expected one image, not {len(sources)}")
+    sizing, colours = sizing_and_colours(graph, stated)
+    seen = prepare(sources[0], sizing, input_shape(graph.model.inputs[0].shape, sizing))
+    batch = ops.convert_to_tensor(seen[None], "float32")
+    return seen, PixelNormalization(colours, dtype="float32")(batch) if colours else batch
+
+
+def _split_at(graph: StepGraph, tapped: keras.Layer, batch: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """A layer's output, and the function from it to the scores before their softmax or sigmoid."""
+    steps, (output,) = graph.steps(), graph.outputs
+    taps = [step for step in steps if step.operation is tapped]
+    if len(taps) != 1:
+        raise ValueError(f"{graph.model.name} must call its ResNet once, and not from inside a layer of your own")
+
+    def run(steps: list[Step], tensors: dict[Step, list[Tensor]]) -> dict[Step, list[Tensor]]:
+        for step in steps:
+            step.kwargs = {"training": False} if takes_training_argument(step.operation) else {}
+            operation = _without_squashing(step.operation) if step is output.step else step.operation
+            tensors[step] = step.run(operation, [tensors[source][port] for source, port in step.inputs])
+        return tensors
+
+    (tap,), end = taps, steps.index(taps[0]) + 1
+    before = run(steps[:end], {graph.inputs[0]: [ops.cast(batch, graph.model.inputs[0].dtype)]})
+    return before[tap][0], lambda features: run(steps[end:], before | {tap: [features]})[output.step][output.port]
+
+
+def _without_squashing(last: Any) -> Callable[..., Tensor]:
+    """A probability near 1 has next to no gradient, so the map is made from the logit."""
+    squashes = getattr(last, "activation", None) in _SQUASHING
+    if squashes and isinstance(last, keras.layers.Dense):
+        return lambda x, **_: ops.matmul(ops.cast(x, "float32"), last.kernel) + (last.bias if last.use_bias else 0)
+    if type(last).__name__ in ("Softmax", "LogSoftmax", "Sigmoid") or (squashes and not last.weights):
+        return lambda x, *_, **__: x
+    return last
+
+
+def _gradient(function: Callable[[Tensor], tuple[Tensor, Any]], x: Tensor) -> tuple[Tensor, Any]:
+    """The gradient of a function's first result, and its second result."""
+    if on_jax():
+        import jax
+
+        return jax.grad(function, has_aux=True)(x)
+    import tensorflow as tf
+
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(x)
+        value, other = function(x)
+    return tape.gradient(value, x, unconnected_gradients="zero"), other
