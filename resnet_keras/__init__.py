@@ -5,7 +5,9 @@ from resnet_keras.exporting import export
 from resnet_keras.fast import Predictor, optimize
 from resnet_keras.graph.stages import set_trainable, split, stages, summary
 from resnet_keras.inference import Prediction, classify, embed
+from resnet_keras.judging.evaluating import evaluate
 from resnet_keras.judging.gradcam import activation_map
+from resnet_keras.judging.scores import ClassifierScores
 from resnet_keras.models import ResNet18, ResNet34, ResNet50, ResNet101, ResNet152, resnet
 from resnet_keras.network.blocks import conv_block, identity_block, stage, stem
 from resnet_keras.network.normalization import FixedBatchNormalization
@@ -20,6 +22,7 @@ from resnet_keras.weights.save import save_weights
 
 __all__ = [
     "SAMPLE_PHOTO",
+    "ClassifierScores",
     "FixedBatchNormalization",
     "ImageError",
     "LoadReport",
@@ -38,6 +41,7 @@ __all__ = [
     "conv_block",
     "detection",
     "embed",
+    "evaluate",
     "export",
     "finetune",
     "frcnn",

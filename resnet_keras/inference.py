@@ -19,11 +19,12 @@ from resnet_keras.graph.input_steps import refuse_leftover_steps, takes_plain_pi
 from resnet_keras.graph.model_graph import ModelGraph
 from resnet_keras.graph.walk import unaltered_graph_of, walk
 from resnet_keras.network.base import Tensor
+from resnet_keras.network.preprocessing import PixelNormalization
 from resnet_keras.utils import hardware
 from resnet_keras.utils.errors import ImageError, one_of, refuse_overflow
 from resnet_keras.utils.images import Source, all_or_error, list_images
 from resnet_keras.utils.keras_internals import Call
-from resnet_keras.utils.pixels import KERAS_LOADING, NAMED_PIXELS, Pixels
+from resnet_keras.utils.pixels import KERAS_LOADING, NAMED_PIXELS, PIXELS, Pixels
 from resnet_keras.utils.read_ahead import read_ahead
 from resnet_keras.utils.resizing import input_shape, prepare
 
@@ -148,19 +149,26 @@ def preprocessing_of(graph: ModelGraph) -> Pixels:
     return layer.pixels
 
 
-def sizing_and_colours(graph: ModelGraph, stated: Pixels | None) -> tuple[Pixels, Pixels | None]:
-    """How photos are brought to size for any model, and how they must be normalised. None: it does that itself."""
-    layer, fed, front = graph.preprocessing, graph.fed_pixels(), front_of(graph)
+def taking_photos(model: keras.Model, stated: Pixels | None) -> keras.Model:
+    """A model that takes RGB in 0..255: this one, or else this one behind a layer that normalises as it needs."""
+    graph, (image,) = ModelGraph(model), whole_graph(model).inputs
+    layer, fed = graph.preprocessing, graph.fed_pixels()
     if layer and not layer.given:
-        return preprocessing_of(graph), None
-    if stated:
-        return fed or KERAS_LOADING, stated
-    if fed is None:
+        return model
+    does_its_own = PIXELS["0..255"] if front_of(graph).pixels else None
+    if not (colours := stated or (layer.given if layer else does_its_own or fed)):
         choices = " or ".join(f"pixels={name!r}" for name in NAMED_PIXELS)
-        raise ValueError(f"{graph.model.name} does not say what input it takes: pass {choices}")
-    if layer:
-        return fed, layer.given
-    return fed, None if front.pixels else fed
+        raise ValueError(f"{model.name} does not say what input it takes: pass {choices}")
+    normalise = PixelNormalization((fed or KERAS_LOADING).with_colours_of(colours), name="from_photos")
+    return keras.Sequential([keras.Input(image.shape[1:]), normalise, model], name=f"{model.name}_on_photos")
+
+
+def as_seen(model: keras.Model, image: Any) -> np.ndarray:
+    """One image, as it is resized and cropped for a model."""
+    sources, pixels = list_images(image), preprocessing_of(ModelGraph(model))
+    if len(sources) != 1:
+        raise ValueError(f"expected one image, not {len(sources)}")
+    return prepare(sources[0], pixels, input_shape(model.inputs[0].shape, pixels))
 
 
 def _gives_logits(graph: ModelGraph) -> bool:

@@ -1,4 +1,4 @@
-"""Pictures for notebooks. Each function returns a matplotlib figure, and needs the plot extra."""
+"""Pictures for notebooks. Each function returns a matplotlib figure."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,39 +9,24 @@ import numpy as np
 from resnet_keras.graph.model_graph import ModelGraph
 from resnet_keras.graph.node import Node
 from resnet_keras.graph.stages import stage_output, stages
-from resnet_keras.inference import classify, preprocessing_of
+from resnet_keras.inference import as_seen, classify, preprocessing_of
 from resnet_keras.judging.gradcam import explain
-from resnet_keras.utils.errors import optional_import
+from resnet_keras.training.history import TABLE, History
+from resnet_keras.utils.files import PathLike, as_path
 from resnet_keras.utils.images import decode, list_images
 from resnet_keras.utils.pixels import StatedPixels
-from resnet_keras.utils.resizing import input_shape, prepare
 
-__all__ = ["activation_map", "graphs", "predictions", "stage_responses"]
-
-_PANEL = 2.6  # inches
+__all__ = ["activation_map", "curves", "graphs", "predictions", "stage_responses"]
 
 
 def _panels(rows: int, columns: int, widths: list[float] | None = None) -> tuple[Any, np.ndarray]:
-    pyplot = optional_import("matplotlib.pyplot", "plot")
-    size = (_PANEL * sum(widths or [1] * columns), _PANEL * rows)
-    figure, axes = pyplot.subplots(
-        rows, columns, figsize=size, squeeze=False, layout="constrained", width_ratios=widths
-    )
-    pyplot.close(figure)  # a notebook would show it twice: once as open, once as the cell's value
-    for panel in axes.flat:
-        panel.set_axis_off()
-    return figure, axes
+    from resnet_keras.utils.figures import panels
+
+    return panels(rows, columns, widths)
 
 
 def _short(label: str) -> str:
     return label.split(",")[0]
-
-
-def _as_seen(model: keras.Model, image: Any) -> np.ndarray:
-    sources, pixels = list_images(image), preprocessing_of(ModelGraph(model))
-    if len(sources) != 1:
-        raise ValueError(f"expected one image, not {len(sources)}")
-    return prepare(sources[0], pixels, input_shape(model.inputs[0].shape, pixels))
 
 
 def _feature_maps(model: keras.Model, seen: np.ndarray, names: list[str]) -> list[np.ndarray]:
@@ -109,13 +94,25 @@ def stage_responses(model: keras.Model, image: Any) -> Any:
         model: a flat model with a `Preprocessing` layer, as `resnet` builds it.
         image: one image, in any form that `classify` takes.
     """
-    seen, names = _as_seen(model, image), list(stages(model))
+    seen, names = as_seen(model, image), list(stages(model))
     figure, axes = _panels(1, len(names) + 1)
     axes[0, 0].imshow(seen, cmap="gray")
     for panel, name, features in zip(axes[0, 1:], names, _feature_maps(model, seen, names), strict=True):
         panel.imshow(features.mean(axis=-1), cmap="inferno")
         panel.set_title(f"{name}: {'x'.join(map(str, features.shape))}")
     return figure
+
+
+def curves(folder: PathLike) -> Any:
+    """A run's losses and scores, epoch by epoch. The run may still be going on.
+
+    Args:
+        folder: the run's, of `finetune` or of the detector's `train`.
+    """
+    history = History(as_path(folder))
+    if not history.rows:
+        raise FileNotFoundError(f"{folder} has no {TABLE}: a run writes one after its first epoch")
+    return history.curves()
 
 
 def graphs(models: dict[str, keras.Model]) -> Any:

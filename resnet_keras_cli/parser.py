@@ -50,12 +50,12 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
     def network(sub: argparse.ArgumentParser, weights: bool = True) -> None:
         if weights:
-            sub.add_argument("--weights", help="imagenet (the default), a preset, a weight file, or hf://owner/name")
+            sub.add_argument("--weights", help="imagenet (the default), a preset, a file, a run, or hf://owner/name")
         sub.add_argument("--depth", type=int, help="18, 34, 50, 101 or 152 (default: what the weights hold, else 50)")
         sub.add_argument("--variant", help="the graph, where the weights do not tell")
 
     def part(sub: argparse.ArgumentParser) -> None:
-        sub.add_argument("--part", metavar="KEY", help="which network of several in a PyTorch file, such as encoder_q")
+        sub.add_argument("--part", metavar="KEY", help="which network of several in a file, such as encoder_q")
 
     def unrecorded(sub: argparse.ArgumentParser, stride: bool = True, top: bool = True) -> None:
         part(sub)
@@ -96,7 +96,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         sub.add_argument(
             "--trainable", type=_stages, metavar="STAGES", help=f"all, none, or a list (default: {stages})"
         )
-        sub.add_argument("--epochs", type=_positive, help=f"default: {length}")
+        sub.add_argument(
+            "--epochs", type=_positive, help=f"more than a finished run has make it go on (default: {length})"
+        )
         sub.add_argument("--batch-size", type=_positive, help="over all devices")
         sub.add_argument("--learning-rate", type=float, help="Adam's peak rate")
         sub.add_argument(
@@ -144,8 +146,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     unrecorded(sub)
     old_settings(sub)
 
-    sub = command("finetune", "train a classifier on a folder per class")
-    sub.add_argument("folder")
+    sub = command("finetune", "train a classifier on labelled images")
+    sub.add_argument("folder", help="holds a folder of images for each class; or a CSV file of paths and labels")
     training(sub, "5", "imagenet (the default)", "by the size of the data")
     unrecorded(sub, stride=False, top=False)
     sub.add_argument("--no-augment", dest="augment", action="store_false")
@@ -175,12 +177,16 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     results(sub)
     old_settings(sub)
 
-    sub = command("evaluate", "score a detector, class by class")
-    sub.add_argument("model", help=detector)
-    sub.add_argument("data", help=data)
+    sub = command("evaluate", "score a classifier or a detector, class by class")
+    sub.add_argument("model", help="a run's folder, a model's file, a preset, or an old checkpoint")
+    sub.add_argument("data", help="what it would be trained on: class folders, a CSV file, or annotations")
     sub.add_argument("--split", metavar="NAME", help="default: test, else val")
-    sub.add_argument("--batch-size", type=_positive, help=in_a_batch)
-    results(sub)
+    sub.add_argument("--draw", metavar="DIR", help="write pictures of its confusions and worst mistakes there")
+    sub.add_argument("--classes", nargs="+", metavar="NAME", help="a classifier's, in order, if it has no names")
+    sub.add_argument("--batch-size", type=_positive, help=f"for a detector, {in_a_batch}")
+    results(sub, "int8")
+    network(sub, weights=False)
+    unrecorded(sub)
     old_settings(sub)
 
     sub = command("migrate", "print the patch that moves a keras-frcnn checkout to Keras 3; it changes nothing itself")

@@ -11,10 +11,10 @@ from resnet_keras.detection.old.checkpoints import Checkpoint, refuse_stated_set
 from resnet_keras.detection.old.model import OldDetector
 from resnet_keras.utils.errors import WeightsError
 from resnet_keras.utils.files import PathLike, as_path
+from resnet_keras.utils.run_files import DETECTOR, RESULTS_OF_RUNS, refuse_unfinished_run
 from resnet_keras.weights.formats.contents import check_archive, parse_json, reading
 from resnet_keras.weights.opening import open_weights
 
-RESULT = "detector.keras"  # its name in a run's folder
 _DETECTORS: dict[str, type[Detector]] = {kind.__name__: kind for kind in (FasterRCNN, OldDetector)}
 
 
@@ -63,7 +63,10 @@ def holds_detector(path: PathLike, kind: type[Detector] = Detector) -> bool:
 
 def _file_of(path: PathLike) -> Path:
     path = as_path(path)
-    return path / RESULT if path.is_dir() else path
+    if not path.is_dir():
+        return path
+    refuse_unfinished_run(path)
+    return next((path / name for name in RESULTS_OF_RUNS if (path / name).is_file()), path / DETECTOR)
 
 
 def _read_description(path: Path) -> tuple[str, dict[str, Any]]:

@@ -61,25 +61,28 @@ class Detections:
     def __iter__(self) -> Iterator[Detection]:
         return (self[index] for index in range(len(self)))
 
-    def draw(self) -> Image.Image:
-        """A copy of the image with the boxes on it, each with its class and score."""
+    def draw(self, side: int | None = None) -> Image.Image:
+        """A copy of the image with the boxes on it, each with its class and score.
+
+        Args:
+            side: the length to resize its longer side to first. None keeps its size.
+        """
         captions = [f"{found.label} {found.score:.2f}" for found in self]
-        return draw_boxes(
-            decode(self.image, value_range=self.value_range),
-            self.boxes,
-            captions,
-            [self.classes.index(label) for label in self.labels],
-        )
+        colours = [self.classes.index(label) for label in self.labels]
+        return draw_boxes(decode(self.image, value_range=self.value_range), self.boxes, captions, colours, side)
 
     def _repr_jpeg_(self) -> bytes:
-        picture, buffer = self.draw(), io.BytesIO()
-        picture.thumbnail((800, 800))
-        picture.save(buffer, "JPEG")
+        buffer = io.BytesIO()
+        self.draw(side=640).save(buffer, "JPEG", quality=90)
         return buffer.getvalue()
 
 
 def draw_boxes(
-    image: Source, boxes: np.ndarray, captions: list[str] | None = None, colours: list[int] | None = None
+    image: Source,
+    boxes: np.ndarray,
+    captions: list[str] | None = None,
+    colours: list[int] | None = None,
+    side: int | None = None,
 ) -> Image.Image:
     """A copy of the image with boxes on it.
 
@@ -88,14 +91,17 @@ def draw_boxes(
         boxes: (boxes, 4), as x1, y1, x2, y2 in its pixels.
         captions: a text for each box.
         colours: a small integer for each box. Equal numbers get the same colour.
+        side: the length to resize the image's longer side to first. None keeps its size.
     """
-    picture = decode(image).copy()
-    pen, thickness = ImageDraw.Draw(picture), max(round(max(picture.size) / 400), 1)
-    font = ImageFont.load_default(8 + 3 * thickness)
-    for index, box in reversed(list(enumerate(np.asarray(boxes).tolist()))):
+    original = decode(image)
+    scale = side / max(original.size) if side else 1
+    picture = original.resize((max(round(scale * original.width), 1), max(round(scale * original.height), 1)))
+    pen, thickness = ImageDraw.Draw(picture), max(round(max(picture.size) / 320), 2)
+    font = ImageFont.load_default(6 + 4 * thickness)
+    for index, box in reversed(list(enumerate((scale * np.asarray(boxes)).tolist()))):
         colour = _COLOURS[colours[index] % len(_COLOURS) if colours else 0]
         pen.rectangle(box, outline=colour, width=thickness)
-        if captions:
+        if captions and captions[index]:
             corner = (box[0] + thickness, box[1])
             pen.rectangle(pen.textbbox(corner, captions[index], font), fill=colour)
             pen.text(corner, captions[index], "white", font)

@@ -9,15 +9,12 @@ from keras import ops
 
 from resnet_keras.fast.steps import Step, StepGraph
 from resnet_keras.graph.model_graph import ModelGraph
-from resnet_keras.inference import sizing_and_colours, whole_graph
+from resnet_keras.inference import as_seen, taking_photos, whole_graph
 from resnet_keras.network.base import Tensor
-from resnet_keras.network.preprocessing import PixelNormalization
 from resnet_keras.utils.errors import one_of
 from resnet_keras.utils.hardware import on_jax
-from resnet_keras.utils.images import list_images
 from resnet_keras.utils.keras_internals import takes_training_argument
-from resnet_keras.utils.pixels import Pixels, StatedPixels, stated_pixels
-from resnet_keras.utils.resizing import input_shape, prepare
+from resnet_keras.utils.pixels import StatedPixels, stated_pixels
 
 _SQUASHING = (keras.activations.softmax, keras.activations.log_softmax, keras.activations.sigmoid)
 
@@ -58,17 +55,17 @@ def explain(
     model: keras.Model, image: Any, index: int | str | None, stage: str | None, pixels: StatedPixels | None
 ) -> Explanation:
     """`activation_map`, with what a picture of it needs."""
+    model = taking_photos(model, stated_pixels(pixels))
     graph, steps = ModelGraph(model), StepGraph(whole_graph(model))
     graph.require_one_resnet()
     if [len(output.shape) for output in steps.model.outputs] != [2]:
         raise ValueError(f"{model.name} must have one output, with a score for each class")
     names = [f"C{number}" for number in graph.stage_strides()]
     tapped = graph.layers[graph.stage_end(int(one_of("stage", stage or names[-1], names)[1]))]
-    seen, batch = _seen_and_fed(graph, image, stated_pixels(pixels))
-    labels = graph.labels() or []
+    seen, labels = as_seen(model, image), graph.labels() or []
     wanted = None if index is None else _index_of(index, labels, steps.model.outputs[0].shape[-1])
 
-    features, scores_from = _split_at(steps, tapped, batch)
+    features, scores_from = _split_at(steps, tapped, ops.convert_to_tensor(seen[None]))
 
     def score(features: Tensor) -> tuple[Tensor, Tensor]:
         logits = scores_from(features)[0]
@@ -92,17 +89,6 @@ def _index_of(index: int | str, labels: list[str], count: int) -> int:
     if len(found) != 1:
         raise ValueError(f"{index!r} names {len(found) or 'none'} of the model's classes: give its index {found or ''}")
     return found[0]
-
-
-def _seen_and_fed(graph: ModelGraph, image: Any, stated: Pixels | None) -> tuple[np.ndarray, Tensor]:
-    """The image at the model's size, and the batch of it that the model takes."""
-    sources = list_images(image)
-    if len(sources) != 1:
-        raise ValueError(f"expected one image, not {len(sources)}")
-    sizing, colours = sizing_and_colours(graph, stated)
-    seen = prepare(sources[0], sizing, input_shape(graph.model.inputs[0].shape, sizing))
-    batch = ops.convert_to_tensor(seen[None], "float32")
-    return seen, PixelNormalization(colours, dtype="float32")(batch) if colours else batch
 
 
 def _split_at(graph: StepGraph, tapped: keras.Layer, batch: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:

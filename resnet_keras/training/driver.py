@@ -7,6 +7,8 @@ from contextlib import closing
 import numpy as np
 
 from resnet_keras.training.batches import Steps
+from resnet_keras.training.best import Scores
+from resnet_keras.training.history import VALIDATION
 from resnet_keras.training.progress import Progress, diverged
 from resnet_keras.training.run import Run
 from resnet_keras.training.schedule import Schedule
@@ -20,11 +22,18 @@ _TRAINING_FOR_A_VALIDATION = 15
 
 
 def fit(
-    run: Run, phase: str, task: Task, batches: Steps, schedule: Schedule, validate: Callable[[], str] | None = None
+    run: Run,
+    phase: str,
+    task: Task,
+    batches: Steps,
+    schedule: Schedule,
+    validate: Callable[[], Scores] | None = None,
+    epochs_before: float | None = 0,
 ) -> tuple[int, float]:
     """Train to the schedule's end, from the phase's checkpoint if the run has one. Returns its steps and seconds.
 
-    `validate` is called after each epoch and at the end, on every machine, and gives the words to report.
+    `validate` is called after each epoch and at the end, on every machine. The run's history counts this phase's epochs
+    on from `epochs_before`, or leaves them out if that is None.
     """
     own_part = run.devices.own_part(batches.size)
     step, seconds = _resume(run, phase, task, schedule)
@@ -44,13 +53,18 @@ def fit(
                 raise ImageError(f"{error}. Put it back, and the same command resumes") from None
             step, seconds = step + 1, clock.read()
             done = schedule.progress(step, seconds)
-            ends_epoch = step % batches.per_epoch == 0 and seconds >= next_validation
             # Validation comes before the checkpoint, so that a run which is killed between them misses no score.
-            if validate and (ends_epoch or done >= 1):
-                train.store()
-                progress.end_epoch(step / batches.per_epoch, validate)
-                if schedule.is_timed:
-                    next_validation = seconds + _TRAINING_FOR_A_VALIDATION * (clock.read() - seconds)
+            if epochs_before is not None and (step % batches.per_epoch == 0 or done >= 1):
+                epoch, figures = epochs_before + step / batches.per_epoch, progress.figures()
+                if validate and (seconds >= next_validation or done >= 1):
+                    train.store()
+                    scores = validate()
+                    progress.say_epoch(epoch, figures, scores)
+                    figures |= {VALIDATION + name: score for name, score in scores.items()}
+                    if schedule.is_timed:
+                        next_validation = seconds + _TRAINING_FOR_A_VALIDATION * (clock.read() - seconds)
+                run.history.add(phase, epoch, figures)
+                progress.start_epoch()
             if seconds - saved_at >= CHECKPOINT_SECONDS or step == batches.per_epoch or done >= 1:
                 train.store()
                 _save(run, phase, task, np.array((step, seconds) if schedule.is_timed else step))
@@ -86,4 +100,5 @@ def _save(run: Run, phase: str, task: Task, reached: np.ndarray) -> None:
     values = [variable.numpy() for variable in task.state]
     if not all(np.isfinite(value).all() for value in values):
         raise diverged(int(reached.flat[0]))
+    run.write_history()
     run.store(phase, [reached, *values])

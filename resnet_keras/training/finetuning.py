@@ -1,4 +1,4 @@
-"""Training a classifier on a folder per class: a new head first, then the chosen stages."""
+"""Training a classifier on labelled images: a new head first, then the chosen stages."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,39 +7,36 @@ from functools import partial
 
 import keras
 import numpy as np
-from keras import ops
-from PIL import Image, ImageEnhance
-from tqdm import tqdm
 
 from resnet_keras.fast.programs import Program, padded
 from resnet_keras.fast.rewrite import rewrite
 from resnet_keras.fast.streaming import stream
 from resnet_keras.graph.model_graph import ModelGraph
 from resnet_keras.graph.stages import Trainable, learning_stages
-from resnet_keras.inference import each_embedding, preprocessing_of
+from resnet_keras.inference import preprocessing_of
 from resnet_keras.models import resnet
-from resnet_keras.network.base import Tensor
 from resnet_keras.network.facts import Facts
-from resnet_keras.training.batches import Batches, Draw
-from resnet_keras.training.decoded import DecodedImages
+from resnet_keras.training.batches import Batches
+from resnet_keras.training.best import BestEpoch
+from resnet_keras.training.crops import image_batches
 from resnet_keras.training.driver import fit
 from resnet_keras.training.folders import ClassFolders, Examples, read_class_folders
+from resnet_keras.training.heads import train_head
 from resnet_keras.training.inputs import digest, read_inputs
+from resnet_keras.training.objective import SCORE_NAMES, training_figures, validation_scores
 from resnet_keras.training.run import Run
 from resnet_keras.training.schedule import Schedule
-from resnet_keras.training.steps import Figures, Task
+from resnet_keras.training.steps import Task
 from resnet_keras.training.strategy import Devices, Strategy, training_precision
 from resnet_keras.utils.bit_depth import Range
 from resnet_keras.utils.files import PathLike
 from resnet_keras.utils.hardware import uses_xla
-from resnet_keras.utils.images import Source, all_or_error, upright_size
+from resnet_keras.utils.images import all_or_error, upright_size
 from resnet_keras.utils.pixels import Pixels, StatedPixels
 from resnet_keras.utils.read_ahead import read_ahead
 from resnet_keras.utils.resizing import input_shape, prepare
+from resnet_keras.utils.run_files import CLASSIFIER
 from resnet_keras.utils.tables import abridged
-
-_HEAD_STEPS = 400
-_SMALLEST_CROP = 0.75  # of an image's short side
 
 
 def finetune(
@@ -68,11 +65,14 @@ def finetune(
 ) -> keras.Model:
     """Train a classifier, write it to `out/classifier.keras`, and return it. The same call resumes a killed run.
 
+    The folder also gets `history.csv` and `curves.png`. With more `epochs`, a finished run goes on from its result.
+
     Args:
-        folder: holds a folder of images for each class, or `train` and `val` folders that do.
+        folder: holds a folder of images for each class, or `train` and `val` folders that do. Or a CSV file of
+            paths and labels.
         out: the run's folder.
         depth: 18, 34, 50, 101 or 152. None: what the weights hold, else 50.
-        weights: "imagenet", a preset, a path, or None for random ones.
+        weights: "imagenet", a preset, a path, another run's folder, or None for random ones.
         variant: which library's graph, where the weights do not tell.
         pixels: what the weights were trained on, where their file does not record it. See `resnet`.
         part: which network of several in one PyTorch file.
@@ -120,7 +120,7 @@ def finetune(
     names_and_sizes = ((path.parent.name, path.name, path.stat().st_size) for path, _ in data.train)
     format_1 = {"weights": weights, "data": digest(names_and_sizes)}
 
-    with Run(out, "classifier.keras", settings, devices, format_1) as run:
+    with Run(out, CLASSIFIER, settings, devices, format_1) as run:
         if run.finished:
             return run.open_result(keras.saving.load_model)
         run.say(f"{len(data.train)} images of {len(data.classes)} classes, and {len(data.validation)} to validate on")
@@ -134,16 +134,16 @@ def finetune(
             )
             model = _with_new_top(features, len(data.classes))
         fed = _set_facts(model, data.classes, size, float(np.median(np.min(sizes, axis=1))), inputs.value_range)
-        if not run.has("stages"):
-            _train_head(run, model, data, precision, seed, xla)
+        head_scores = None
+        if run.earlier_epochs is not None:
+            model.set_weights(run.open_result(keras.saving.load_model).get_weights())
+            epochs, seed = epochs - run.earlier_epochs, seed + run.earlier_epochs
+        elif not run.has("stages"):
+            head_scores = train_head(run, model, data, precision, seed, xla)
         if stages and epochs:
-            batches = _image_batches(data.train, model, fed, batch_size, augment, mirror, seed)
-            with devices.scope():
-                # Checkpoints hold the weights in the rewritten model's order.
-                fast = rewrite(model, precision)
-                task = Task(fast, partial(_classification_figures, fast), xla, precision)
-            validate = _validator(fast, data.validation, fed, batch_size // devices.count, xla)
-            fit(run, "stages", task, batches, Schedule(learning_rate, epochs * batches.per_epoch), validate)
+            batches = image_batches(data.train, model, fed, batch_size, augment, mirror, seed)
+            schedule = Schedule(learning_rate, epochs * batches.per_epoch)
+            _train_stages(run, model, data, fed, batches, schedule, head_scores, precision, xla)
         run.finish(model)
     return model
 
@@ -166,82 +166,39 @@ def _set_facts(
     return pixels
 
 
-def _classification_figures(model: keras.Model, inputs: Tensor, labels: Tensor) -> Figures:
-    scores = model(ops.cast(inputs, "float32"), training=True)
-    return {
-        "loss": ops.mean(keras.losses.sparse_categorical_crossentropy(labels, scores)),
-        "accuracy": ops.mean(keras.metrics.sparse_categorical_accuracy(labels, scores)),
-    }
-
-
-def _train_head(run: Run, model: keras.Model, data: ClassFolders, precision: str, seed: int, xla: bool) -> None:
-    """The backbone is frozen and the images are not augmented, so their features are computed once."""
-    examples, count = data.train + data.validation, len(data.train)
-    if run.has("features"):
-        (features,) = run.stored("features", [(len(examples), model.layers[-1].input.shape[-1])])
-    else:
-        paths: list[Source] = [path for path, _ in examples]
-        rows = each_embedding(model, paths, precision)
-        bar = tqdm(rows, "features", len(paths), unit="image", disable=None if run.chief else True)
-        features = np.stack(all_or_error(paths, bar))
-        run.store("features", [features])
-    labels = np.array([label for _, label in examples], np.int32)
-    # Weights differ a hundredfold in the scale of their features; one learning rate serves them once standardised.
-    mean, scale = features[:count].mean(axis=0), features[:count].std() + 1e-6
-    features = (features - mean) / scale
-
-    def load(draws: list[Draw], part: slice) -> tuple[np.ndarray, np.ndarray]:
-        indices = [index for index, _ in draws[part]]
-        return features[indices], labels[indices]
-
-    batches = Batches(count, run.devices.count * math.ceil(128 / run.devices.count), load, seed)
-    epochs = max(math.ceil(_HEAD_STEPS / batches.per_epoch), 5)
+def _train_stages(
+    run: Run,
+    model: keras.Model,
+    data: ClassFolders,
+    pixels: Pixels,
+    batches: Batches,
+    schedule: Schedule,
+    head_scores: tuple[float, float] | None,
+    precision: str,
+    xla: bool,
+) -> None:
+    """Train the stages and the head, and keep the best epoch. The weights that it starts from compete too."""
     with run.devices.scope():
-        dense = keras.layers.Dense(len(data.classes), "softmax", kernel_initializer="zeros")
-        head = keras.Sequential([keras.Input(features.shape[1:]), dense])
-        task = Task(head, partial(_classification_figures, head), xla, weight_decay=0.1)
-    fit(run, "head", task, batches, Schedule(1e-3, epochs * batches.per_epoch))
-
-    kernel, bias = dense.get_weights()
-    # The model's own top reads the features as they are, so the standardising is folded into its weights.
-    model.layers[-1].set_weights([kernel / scale, bias - mean @ kernel / scale])
+        fast = rewrite(model, precision)  # Checkpoints hold the weights in the rewritten model's order.
+        task = Task(fast, training_figures(fast, data), xla, precision)
+    best = None
     if data.validation:
-        hits = (features[count:] @ kernel + bias).argmax(axis=1) == labels[count:]
-        run.say(f"head: validation accuracy {hits.mean():.3f}")
+        score = _scorer(fast, data.validation, pixels, batches.size // run.devices.count, xla)
+        best = BestEpoch(run, fast, SCORE_NAMES, score)
+        if head_scores:
+            best.offer(*head_scores)
+        elif run.earlier_epochs is not None:
+            best.begin()
+    fit(run, "stages", task, batches, schedule, best, run.earlier_epochs or 0)
+    if best:
+        best.restore(len(data.validation))
 
 
-def _image_batches(
-    examples: Examples, model: keras.Model, pixels: Pixels, size: int, augment: bool, mirror: bool, seed: int
-) -> Batches:
-    shape, side = input_shape(model.input.shape, pixels), max(pixels.sides)
-    largest_short_side = side / pixels.crop / _SMALLEST_CROP
-    paths = [path for path, _ in examples]
-    decoded = DecodedImages(paths, 2 * side, lambda original: largest_short_side / min(original), pixels.value_range)
-
-    def image(index: int, seed: int) -> np.ndarray:
-        random = np.random.default_rng(seed)
-        ready = prepare(_augmented(decoded[index], random) if augment else decoded[index], pixels, shape)
-        return ready[:, ::-1] if mirror and random.random() < 0.5 else ready
-
-    def load(draws: list[Draw], part: slice) -> tuple[np.ndarray, np.ndarray]:
-        images = [image(index, seed) for index, seed in draws[part]]
-        return np.stack(images), np.array([examples[index][1] for index, _ in draws[part]], np.int32)
-
-    return Batches(len(examples), size, load, seed)
-
-
-def _augmented(image: Image.Image, random: np.random.Generator) -> Image.Image:
-    side = math.ceil(min(image.size) * random.uniform(_SMALLEST_CROP, 1))
-    left, top = (int(random.integers(length - side + 1)) for length in image.size)
-    image = image.crop((left, top, left + side, top + side))
-    return ImageEnhance.Brightness(image).enhance(random.uniform(0.9, 1.1))
-
-
-def _validator(model: keras.Model, examples: Examples, pixels: Pixels, batch_size: int, xla: bool) -> Callable[[], str]:
+def _scorer(
+    model: keras.Model, examples: Examples, pixels: Pixels, batch_size: int, xla: bool
+) -> Callable[[], tuple[float, float]]:
     """Scores the model as it is at each call. Unlike `classify`, it does not compile again when the weights change."""
-    if not examples:
-        return lambda: "no validation images"
-    paths, labels = [path for path, _ in examples], [label for _, label in examples]
+    paths, labels = [path for path, _ in examples], np.array([label for _, label in examples])
     read = partial(prepare, pixels=pixels, shape=input_shape(model.input.shape, pixels))
     program = Program(lambda images: [model(images, training=False)], model.inputs, xla, model.weights)
 
@@ -249,8 +206,8 @@ def _validator(model: keras.Model, examples: Examples, pixels: Pixels, batch_siz
         (scores,) = program(padded(np.stack(images), batch_size if xla else len(images)))
         return scores[: len(images)].argmax(axis=1).tolist()
 
-    def validate() -> str:
+    def score() -> tuple[float, float]:
         found = all_or_error(paths, stream(paths, read, lambda: best_classes, batch_size))
-        return f"validation accuracy {np.equal(found, labels).mean():.3f}"
+        return validation_scores(np.array(found), labels)
 
-    return validate
+    return score

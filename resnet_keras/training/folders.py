@@ -1,16 +1,18 @@
-"""A folder per class, possibly inside a folder per split."""
+"""Labelled images: a folder per class, possibly inside a folder per split, or else a table."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from resnet_keras.training.label_tables import Groups, read_label_table
 from resnet_keras.utils.files import PathLike, as_path
 from resnet_keras.utils.images import image_files
 from resnet_keras.utils.splits import split_kind, split_kind_within
+from resnet_keras.utils.tables import abridged
 
 Examples = list[tuple[Path, int]]
-Groups = dict[str, list[Path]]  # images, by the name of the subfolder that they are in
 
 
 @dataclass(frozen=True)
@@ -22,23 +24,26 @@ class ClassFolders:
 
 
 def read_class_folders(folder: PathLike, validation: float, seed: int) -> ClassFolders:
-    """Use the folder's own training and validation splits; where it has none, hold out a share of each class."""
-    root = as_path(folder)
-    if not root.is_dir():
-        raise NotADirectoryError(f"{root} is not a folder")
+    """Use the data's own training and validation splits; where it has none, hold out a share of each class."""
+    root = _checked_root(folder)
     if not 0 <= validation < 1:
         raise ValueError(f"the validation share must be at least 0 and below 1, not {validation}")
-    images = sorted(image_files(root))
-    splits = _split_folders(root, _by_subfolder(root, images))
-    train_folder = splits.get("train", root)
-    train = _by_subfolder(train_folder, images)
-    if len(train) < 2:
-        raise ValueError(f"{train_folder} needs a folder of images for each of two or more classes")
+    if root.is_file():
+        table = read_label_table(root)
+        images = [path for groups in table.values() for paths in groups.values() for path in paths]
+        train, held, held_in = table.get("train") or table.get("", {}), table.get("val", {}), root
+        if len(train) < 2:
+            raise ValueError(f"{root} needs images to train on for each of two or more classes")
+    else:
+        images = sorted(image_files(root))
+        splits = _split_folders(root, _by_subfolder(root, images))
+        train_folder, held_in = splits.get("train", root), splits.get("val", root)
+        train, held = _by_subfolder(train_folder, images), _by_subfolder(held_in, images) if "val" in splits else {}
+        if len(train) < 2:
+            raise ValueError(f"{train_folder} needs a folder of images for each of two or more classes")
     classes = list(train)
-
-    held = _by_subfolder(splits["val"], images) if "val" in splits else {}
     if unknown := held.keys() - train.keys():
-        raise ValueError(f"{splits['val']} has classes that are not trained: {', '.join(sorted(unknown))}")
+        raise ValueError(f"{held_in} has classes that are not trained: {', '.join(sorted(unknown))}")
     if not held:
         random = np.random.default_rng(seed)
         for name, paths in train.items():
@@ -51,6 +56,47 @@ def read_class_folders(folder: PathLike, validation: float, seed: int) -> ClassF
 
     used = {path for groups in (train, held) for paths in groups.values() for path in paths}
     return ClassFolders(classes, labelled(train), labelled(held), [path for path in images if path not in used])
+
+
+def read_held_out(folder: PathLike, split: str | None, classes: list[str]) -> tuple[str, Groups]:
+    """The images to score a model of these classes on, after words that say which they are."""
+    root = _checked_root(folder)
+    if root.is_file():
+        table = read_label_table(root)
+        if "" in table and not split:
+            return str(root), table[""]
+        name = _split_to_score(root, list(table), split)
+        return f"{root}, split {name}", table[name]
+
+    images = sorted(image_files(root))
+    groups = _by_subfolder(root, images)
+    if split or (_may_hold_splits(root, groups) and not groups.keys() <= set(classes)):
+        name = _split_to_score(root, list(groups), split)
+        root, images = _unwrapped(root / name, groups[name]), groups[name]
+        groups = _by_subfolder(root, images)
+    if not groups:
+        raise ValueError(f"{root} needs a folder of images for each class. If it has no labels, name another split")
+    loose = len(images) - sum(map(len, groups.values()))
+    return str(root) + (f", without {loose} that are in no class's folder" if loose else ""), groups
+
+
+def _checked_root(folder: PathLike) -> Path:
+    root = as_path(folder)
+    if not root.is_dir() and not (root.is_file() and root.suffix.lower() in (".csv", ".tsv", ".txt")):
+        raise NotADirectoryError(f"{root} is not a folder, nor a CSV file")
+    return root
+
+
+def _split_to_score(root: Path, names: list[str], wanted: str | None) -> str:
+    if wanted in names:
+        return str(wanted)
+    for kind in [split_kind(wanted)] if wanted else ["test", "val"]:
+        found = _named_as(kind, names) if kind else []
+        if len(found) > 1:
+            raise ValueError(f"both {found[0]} and {found[1]} in {root} look like the {kind} split: name one")
+        if found:
+            return found[0]
+    raise ValueError(f"{root} has no split {wanted or 'test or val'}: it has {abridged(names) or 'none'}")
 
 
 def _by_subfolder(folder: Path, images: list[Path]) -> Groups:
@@ -109,7 +155,7 @@ def _unwrapped(folder: Path, images: list[Path]) -> Path:
     return _unwrapped(folder / names[0], images) if is_wrapper else folder
 
 
-def _named_as(kind: str, groups: Groups) -> list[str]:
+def _named_as(kind: str, names: Iterable[str]) -> list[str]:
     """The subfolders that look like one kind of split. One called just `train` wins over `train_masks`."""
-    named = [name for name in groups if split_kind_within(name) == kind]
+    named = [name for name in names if split_kind_within(name) == kind]
     return [name for name in named if split_kind(name)] or named

@@ -6,10 +6,10 @@ import statistics
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable
 
 from tqdm import tqdm
 
+from resnet_keras.training.best import Scores, in_short
 from resnet_keras.training.schedule import Schedule, in_words
 from resnet_keras.training.steps import Figures
 
@@ -18,6 +18,11 @@ _STEPS_TO_TIME = 15
 
 def diverged(step: int) -> FloatingPointError:
     return FloatingPointError(f"the loss became NaN at step {step}: train in a new folder with a lower learning rate")
+
+
+def _in_words(figures: Scores) -> str:
+    means = {name: value for name, value in figures.items() if name != "images/s"}
+    return f"{figures['images/s']:.1f} images/s, {in_short(means)}"
 
 
 class Progress:
@@ -44,9 +49,9 @@ class Progress:
         self._step, self._seconds_before = start, seconds
         self._ends_of_steps: list[float] = []
         self._unread: Figures | None = None
-        self._start_epoch()
+        self.start_epoch()
 
-    def _start_epoch(self) -> None:
+    def start_epoch(self) -> None:
         self._sums: Counter[str] = Counter()
         self._steps, self._since = 0, time.monotonic()
 
@@ -63,7 +68,7 @@ class Progress:
             raise diverged(self._step)
         self._sums.update(values)
         self._estimate()
-        self._bar.set_postfix_str(self._status(), refresh=False)
+        self._bar.set_postfix_str(_in_words(self._means()), refresh=False)
         self._bar.update()
 
     def _estimate(self) -> None:
@@ -80,19 +85,21 @@ class Progress:
             pace = (self._seconds_before + ends[-1] - ends[0]) / self._step
             self._bar.total = max(self._schedule.expected_steps(pace), self._step)
 
-    def _status(self) -> str:
+    def _means(self) -> Scores:
         speed = self._steps * self._batch_size / max(time.monotonic() - self._since, 1e-9)
-        means = (f"{name} {total / self._steps:.3f}" for name, total in self._sums.items())
-        return ", ".join([f"{speed:.1f} images/s", *means])
+        return {name: total / self._steps for name, total in self._sums.items()} | {"images/s": speed}
 
     def _say(self, message: str) -> None:
         if not self._quiet:
             self._bar.write(message, file=sys.stderr)
 
-    def end_epoch(self, epoch: float, validate: Callable[[], str]) -> None:
+    def figures(self) -> Scores:
+        """The means of the epoch so far, and its speed."""
         self._read()
-        self._say(f"epoch {round(epoch, 1):g}: {self._status()}; {validate()}")
-        self._start_epoch()
+        return self._means()
+
+    def say_epoch(self, epoch: float, figures: Scores, scores: Scores) -> None:
+        self._say(f"epoch {round(epoch, 1):g}: {_in_words(figures)}; validation {in_short(scores)}")
 
     def close(self) -> None:
         if self._unread is not None:  # The last step was done, though its figures were not read.

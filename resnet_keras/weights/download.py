@@ -17,6 +17,7 @@ from resnet_keras.weights.presets import PRESETS, Preset
 
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 _FILE_ON_THE_HUB = "model.safetensors"
+_DAY = 24 * 60 * 60
 
 
 def keras_home() -> Path:
@@ -64,19 +65,28 @@ def fetch_repository(repository: str, weight_files: Sequence[str], configs: Sequ
     return path
 
 
+def _hub() -> Any:
+    """The hub's client, which is slow to import."""
+    import huggingface_hub.constants
+    import huggingface_hub.errors
+
+    # Some mirrors have their users set a timeout of decades, which overflows when the client opens a connection.
+    settings = huggingface_hub.constants
+    settings.HF_HUB_ETAG_TIMEOUT = min(settings.HF_HUB_ETAG_TIMEOUT, _DAY)
+    return huggingface_hub
+
+
 def _if_on_hub(repository: str, name: str, revision: str = "main") -> Path | None:
     """None only if the hub has said that there is no such file. A config must not be lost to a bad connection."""
-    import huggingface_hub as hub
-    from huggingface_hub.utils import EntryNotFoundError, LocalEntryNotFoundError
-
+    hub = _hub()
     try:
         return Path(hub.hf_hub_download(repository, name, revision=revision))
-    except LocalEntryNotFoundError as error:
+    except hub.errors.LocalEntryNotFoundError as error:
         response = getattr(error.__cause__, "response", None)  # A mirror gives a 404 without the hub's error code.
         is_absent = response is not None and response.status_code == 404
         if not is_absent and hub.try_to_load_from_cache(repository, name, revision=revision) is None:
             raise
-    except EntryNotFoundError:
+    except hub.errors.EntryNotFoundError:
         pass
     return None
 
@@ -104,8 +114,7 @@ def _download(url: str, path: Path, preset: Preset) -> Path:
 
 
 def _from_hub(name: str, preset: Preset, repository: str, url: str) -> Path:
-    import huggingface_hub as hub  # slow to import
-
+    hub = _hub()
     where: dict[str, Any] = {"repo_id": repository, "filename": _FILE_ON_THE_HUB, "revision": preset.revision}
     cached = hub.try_to_load_from_cache(**where)
     path = Path(cached if isinstance(cached, str) else hub.hf_hub_download(**where))
@@ -117,13 +126,11 @@ def _from_hub(name: str, preset: Preset, repository: str, url: str) -> Path:
 
 def _announced_digest(name: str, url: str) -> str:
     """The SHA-256 that the hub gives for a preset that is not pinned. It is asked for once, and then kept."""
-    import huggingface_hub as hub
-
     record = cache_folder() / f"{name}.sha256"
     if record.is_file() and (kept := _SHA256.search(record.read_text().lower())):
         return kept[0]
     try:
-        digest = str(hub.get_hf_file_metadata(url).etag)
+        digest = str(_hub().get_hf_file_metadata(url, timeout=60).etag)
     except Exception as error:  # the HTTP clients share no base class
         page = url.replace("/resolve/", "/blob/")
         raise WeightsError(

@@ -8,6 +8,7 @@ from resnet_keras.network.facts import Facts
 from resnet_keras.network.layer_names import naming_of
 from resnet_keras.utils.errors import WeightsError, WeightsNotFoundError
 from resnet_keras.utils.files import PathLike, as_path
+from resnet_keras.utils.run_files import RESULTS_OF_RUNS, refuse_unfinished_run
 from resnet_keras.weights import download
 from resnet_keras.weights.formats import containers, parts, saved_model, sidecar
 from resnet_keras.weights.formats.contents import reading
@@ -62,9 +63,12 @@ def _find(source: PathLike) -> Path:
     path = as_path(source)
     if path.name == "saved_model.pb":
         path = path.parent
-    for candidate in (path, *(path / name for name in (*_NAMES_IN_A_FOLDER, saved_model.INDEX))):
+    for candidate in (path, *(path / name for name in (*RESULTS_OF_RUNS, *_NAMES_IN_A_FOLDER, saved_model.INDEX))):
         if candidate.is_file():
             return candidate
+    refuse_unfinished_run(path)
     if path.is_dir():
-        raise WeightsError(f"it is a folder, but no SavedModel, and has none of {', '.join(_NAMES_IN_A_FOLDER)}")
+        raise WeightsError(
+            f"it is a folder, but no run and no SavedModel, and has none of {', '.join(_NAMES_IN_A_FOLDER)}"
+        )
     raise WeightsNotFoundError(f"there is no such file or preset (presets: imagenet, {', '.join(PRESETS)})")

@@ -1,4 +1,4 @@
-"""train, detect and evaluate."""
+"""train and detect."""
 
 import json
 from collections import Counter
@@ -8,17 +8,19 @@ from typing import Any
 import resnet_keras as rk
 from resnet_keras import detection
 from resnet_keras.detection.detector import Detector
-from resnet_keras.utils import hardware
 from resnet_keras.utils.errors import NoSuchSplitError
 from resnet_keras.utils.files import as_path, is_same
 from resnet_keras.utils.images import Source
 from resnet_keras.utils.splits import split_kind
 from resnet_keras.utils.tables import Table
-from resnet_keras_cli.commands.output import for_each, say
+from resnet_keras_cli.commands.output import for_each
 from resnet_keras_cli.commands.targets import check_target, is_signed, writing
 
+# The options that describe an old detector.
+OLD_SETTINGS = ("config", "sampling", "anchor_sizes")
 
-def _first_split(data: str, names: tuple[str, ...]) -> detection.Annotations | None:
+
+def first_split(data: str, names: tuple[str, ...]) -> detection.Annotations | None:
     for name in names:
         try:
             return detection.read_annotations(data, name)
@@ -44,7 +46,7 @@ def train(
             )
         validation = detection.read_annotations(val_data or data, val_split)
     elif validation is None and split_kind(training.split or "") == "train":
-        validation = _first_split(data, ("val",))
+        validation = first_split(data, ("val",))
     detection.train(training, out, validation, **options)
 
 
@@ -76,9 +78,9 @@ def _is_drawing_in(folder: str, image: Path) -> bool:
     return is_same(image.parent, folder) and is_signed(image)
 
 
-def _load(model: str, options: dict[str, Any]) -> Detector:
+def load_detector(model: str, options: dict[str, Any]) -> Detector:
     """Open a detector with those of the options that are for `load`, and take them out."""
-    settings = {name: options.pop(name) for name in ("config", "sampling", "anchor_sizes") if name in options}
+    settings = {name: options.pop(name) for name in OLD_SETTINGS if name in options}
     return detection.load(model, **settings)
 
 
@@ -100,17 +102,5 @@ def detect(model: str, images: list[str], draw: str | None = None, as_json: bool
             with writing(drawings[image]) as scratch:
                 found.draw().save(scratch, quality=90)
 
-    detector = _load(model, options)
+    detector = load_detector(model, options)
     return for_each(sources, detector.each_detection(sources, **options), show)
-
-
-def evaluate(model: str, data: str, split: str | None = None, as_json: bool = False, **options: Any) -> None:
-    detector = _load(model, options)
-    annotations = (not split and _first_split(data, ("test", "val"))) or detection.read_annotations(data, split)
-    scores = detection.evaluate(detector, annotations, **options)
-    say(f"{annotations}\nRan on {hardware.describe()}")
-    if as_json:
-        classes = {name: {"AP50": ap50, "AP": scores.ap_by_class[name]} for name, ap50 in scores.ap50_by_class.items()}
-        print(json.dumps({"AP50": scores.ap50, "AP": scores.ap, "classes": classes}))
-    else:
-        print(scores)

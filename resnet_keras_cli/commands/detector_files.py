@@ -15,9 +15,11 @@ from resnet_keras_cli.commands.targets import writing
 
 def detector_facts(file: WeightFile) -> tuple[dict[str, Any], str | None, bool]:
     """Rows for `inspect`, the call that opens the whole detector, and whether that call needs nothing more."""
-    facts = {"project": project_title(file)}
+    facts: dict[str, Any] = {"project": project_title(file)}
     if holds_detector(file.path) or file.facts.detector:
-        return facts | {"settings": "in the file"}, f"rk.detection.load({file.source!r})", True
+        detector = rk.detection.load(file.path)
+        facts |= {"classes": detector.classes, "image size": f"short side {detector.size}", "settings": "in the file"}
+        return facts, f"rk.detection.load({file.source!r})", True
     if obstacle := obstacle_in(file):
         return facts | {"detector": obstacle if file.is_detector else None}, None, False
 

@@ -18,7 +18,7 @@ def inspect(file: str, as_json: bool = False, part: str | None = None) -> None:
         facts = {key: value for key, value in (_facts(found) | of_detector).items() if value}
         arguments, call = opening_arguments(found), opening_call(found)
     if not as_json:
-        shown = {key: value for key, value in facts.items() if key not in findings}
+        shown = {key: _in_words(value) for key, value in facts.items() if key not in findings}
         print(Table([*shown.items(), *((name, str(finding)) for name, finding in findings.items())], title=file))
     rk.resnet(**arguments)  # The line that is printed is one that works, or else its error is the answer.
 
@@ -36,11 +36,18 @@ def inspect(file: str, as_json: bool = False, part: str | None = None) -> None:
         print(f"{'' if is_complete else '# '}detector = {whole_call}")
 
 
+def _in_words(fact: object) -> object:
+    if not isinstance(fact, list):
+        return fact
+    return "; ".join(fact) if len(fact) <= 30 else f"{'; '.join(fact[:3])}; and {len(fact) - 3} more"
+
+
 def _facts(file: WeightFile) -> dict[str, object]:
     if file.top:
         top = f"{file.top.name}, of size {file.top.classes}"
     else:
         top = f"one that we cannot rebuild: {file.top_obstacle}" if file.has_classifier else "none"
+    size = file.input_size or (file.facts.pixels.sides if file.facts.pixels else file.front.first_size())
     return {
         "container": file.contents.container,
         "written by": file.writer,
@@ -48,7 +55,9 @@ def _facts(file: WeightFile) -> dict[str, object]:
         "variant": " or ".join(file.variants) or "none of ours",
         "pixels": str(file.pixels or "unknown"),
         "front": file.front.obstacle or abridged([layer.kind for layer in file.front.layers]),
+        "image size": "{}x{}".format(*size) if size else "not recorded",
         "top": top,
+        "classes": file.top and file.top.labels,
         "top's layers": file.top and abridged([layer.kind for layer in file.top.ending.layers]),
         "other layers": abridged([] if file.top else file.others),
         "RoI sampling": file.sampling,

@@ -8,6 +8,7 @@ from resnet_keras.detection.loading import holds_detector
 from resnet_keras.utils.tables import abridged
 from resnet_keras.weights.identify import WeightFile
 from resnet_keras.weights.opening import open_weights, resolve
+from resnet_keras_cli.commands.boxes import OLD_SETTINGS
 from resnet_keras_cli.commands.detector_files import (
     convert_detector,
     export_detector,
@@ -16,9 +17,6 @@ from resnet_keras_cli.commands.detector_files import (
 from resnet_keras_cli.commands.output import say
 from resnet_keras_cli.commands.rebuilding import Rebuilt, rebuild
 from resnet_keras_cli.commands.targets import writing
-
-# The options that describe an old detector. All others are arguments of `rk.resnet`.
-_DETECTOR_SETTINGS = ("config", "sampling", "anchor_sizes")
 
 
 def convert(weights: str, target: str, backbone: bool = False, **stated: Any) -> None:
@@ -71,7 +69,7 @@ def export(target: str, source: str | None = None, weights: str | None = None, *
 
 
 def _take_settings(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: options.pop(name) for name in _DETECTOR_SETTINGS if name in options}
+    return {name: options.pop(name) for name in OLD_SETTINGS if name in options}
 
 
 def _opened(weights: str, stated: dict[str, Any]) -> AbstractContextManager[WeightFile]:

@@ -85,3 +85,22 @@ def test_difficult_objects_count_neither_for_nor_against():
 def test_every_object_of_a_crowded_image_counts():
     truth = [(left, 0, left + 9, 9) for left in range(0, 5000, 10)]
     assert score(Annotations([annotated(truth)]), [[Detection("a", 0.9, box) for box in truth]]).ap == 1
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(1, 6)), min_size=1, max_size=12), st.integers(1, 3))
+def test_the_best_threshold_is_that_of_trying_each_one(guesses, never_found):
+    """Each guess lies on an object of its own, or else on nothing."""
+    boxes = [(20 * index, 0, 20 * index + 10, 10) for index in range(len(guesses) + never_found)]
+    objects = [box for box, (hits, _) in zip(boxes, guesses, strict=False) if hits] + boxes[len(guesses) :]
+    found = [Detection("a", tenths / 10, box) for box, (_, tenths) in zip(boxes, guesses, strict=False)]
+    scores = score(Annotations([annotated((400, 10), objects, ["a"] * len(objects))]), [found])
+
+    def at(threshold):
+        kept = [hits for hits, tenths in guesses if tenths / 10 >= threshold]
+        return 2 * sum(kept) / (len(kept) + len(objects)), sum(kept) / len(kept), sum(kept) / len(objects), kept
+
+    f1, precision, recall, kept = at(scores.threshold)
+    assert f1 == max(at(one.score)[0] for one in found)
+    assert (scores.precision, scores.recall, scores.recall_by_class["a"]) == (precision, recall, recall)
+    (worst,) = scores.worst
+    assert (len(worst.wrong), len(worst.missed)) == (kept.count(False), len(objects) - sum(kept))

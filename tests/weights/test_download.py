@@ -99,7 +99,7 @@ def test_an_unpinned_file_that_was_placed_by_hand_is_checked(connected, unpinned
         rk.resnet(weights="tiny")
     with monkeypatch.context() as patch:
         if connected:
-            patch.setattr(huggingface_hub, "get_hf_file_metadata", lambda url: SimpleNamespace(etag=digest))
+            patch.setattr(huggingface_hub, "get_hf_file_metadata", lambda url, **_: SimpleNamespace(etag=digest))
         else:
             path.with_suffix(".sha256").write_text(f"SHA256: {digest}\n")
         assert_close(rk.resnet(weights="tiny").get_weights(), tiny().get_weights(), 0)
@@ -124,3 +124,8 @@ def test_a_repositorys_config_is_not_lost_to_a_bad_connection(tmp_path, monkeypa
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
     with pytest.raises(rk.WeightsError, match=r"download failed \(no connection"):
         rk.resnet(weights="hf://owner/name", variant="torchvision")
+
+
+def test_a_timeout_of_decades_is_cut_to_one_that_a_socket_takes(monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    assert 1000 * rk.weights.download._hub().constants.HF_HUB_ETAG_TIMEOUT < 2**31

@@ -15,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import resnet_keras as rk
+from resnet_keras.weights.formats import old_torch_files
 from tests.helpers import assert_close, pixels, tiny
 from tests.reference import weights_of
 from tests.weights import writing as w
@@ -123,20 +124,34 @@ def test_harmless_extras_are_passed_over(zipped, model, state, tmp_path):
         "args": argparse.Namespace(data=Path("photos")),
         "best": np.float64(0.9),
         "history": collections.defaultdict(list, losses=[np.ones(3)]),
-        "loss": torch.nn.CrossEntropyLoss() if zipped else None,  # The old format stores a module with its source.
+        "loss": torch.nn.CrossEntropyLoss(),
         "settings": mine,
     }
     state = under("model.", state) | {"criterion.weight": np.ones(5, "float32")}
     assert_close(opened(checkpoint(tmp_path / "w", zipped, state_dict=state, **extras)), model(pixels()))
 
 
-def test_a_call_in_a_pickle_is_refused_and_not_made(state, tmp_path):
+@given(st.sampled_from(["float16", "bfloat16", "float32", "float64", "int64"]), st.integers(0, 3), st.integers(1, 3))
+def test_the_old_format_gives_pytorchs_values_for_views_of_one_storage(tmp_path_factory, dtype, start, step):
+    torch, path = pytest.importorskip("torch"), tmp_path_factory.mktemp("old") / "w"
+    whole = torch.arange(120).to(getattr(torch, dtype)).reshape(4, 5, 6)
+    saved = {"view": whole[start:, ::step].permute(2, 0, 1), "parameter": torch.nn.Parameter(whole[1].float())}
+    torch.save(saved, path, _use_new_zipfile_serialization=False)
+    found = old_torch_files.load(path, lambda _: dict)
+    assert all(np.array_equal(found[key].read().astype(float), saved[key].detach().double()) for key in saved)
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(rk.WeightsError, match="cut short"):
+        old_torch_files.load(path, lambda _: dict)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_call_in_a_pickle_is_refused_and_not_made(zipped, state, tmp_path):
     class Call:
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "made"),)
 
     with pytest.raises(rk.WeightsError, match=r"Python objects that call \w+\.mkdir"):
-        opened(checkpoint(tmp_path / "w", state_dict=state, extra=Call()))
+        opened(checkpoint(tmp_path / "w", zipped, state_dict=state, extra=Call()))
     assert not (tmp_path / "made").exists()
 
 

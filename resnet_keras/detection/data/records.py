@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
+from resnet_keras.utils.delimited import read_text
 from resnet_keras.utils.errors import AnnotationError
 
 
@@ -79,13 +80,6 @@ def label_of(text: object, where: str) -> str:
 
 def is_set(flag: object) -> bool:
     return str(flag).strip().lower() in ("1", "1.0", "true", "yes")
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise AnnotationError(f"{path} is not UTF-8 text (at byte {error.start}): save it as UTF-8") from error
 
 
 def read_lines(path: Path) -> list[tuple[str, str]]:

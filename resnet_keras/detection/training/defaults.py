@@ -1,11 +1,11 @@
 """What a detector's training uses where the caller has not chosen."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from resnet_keras.detection.settings import SETTINGS_OF_FORMAT_1
 from resnet_keras.detection.training.pacing import LARGEST_SMALL_SIZE
-from resnet_keras.training.run import read_record
+from resnet_keras.training.run import BEGAN_BY_THE_CLOCK, read_record
 from resnet_keras.utils import hardware
 from resnet_keras.utils.files import PathLike
 
@@ -20,6 +20,7 @@ class Defaults:
     epochs: int | None = None
     size: int | None = None
     held_out: float = 0.1
+    began_by_the_clock: bool = False  # Such a run keeps its crops and its held-out images when it gets more epochs.
     parts: dict[str, Any] = field(default_factory=dict)  # arguments of `FasterRCNN`
 
     def batch_size(self, size: int, devices: int) -> int:
@@ -32,7 +33,7 @@ def defaults_for(out: PathLike) -> Defaults:
     usual = Defaults(8, 1e-3, 1 / 10) if hardware.gpus() else Defaults(None, 4e-4, 1 / 4)
     version, recorded = read_record(out) or (None, {})
     if version != 1:
-        return usual
+        return replace(usual, began_by_the_clock=BEGAN_BY_THE_CLOCK in recorded or recorded.get("epochs", 0) is None)
     return Defaults(
         on_each_device=2,
         learning_rate=2e-4,

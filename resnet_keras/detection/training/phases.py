@@ -8,8 +8,8 @@ from resnet_keras.detection import network
 from resnet_keras.detection.model import FasterRCNN
 from resnet_keras.detection.training.pacing import Schedules, what_is_left
 from resnet_keras.detection.training.replay import Replay
-from resnet_keras.detection.training.validating import Validator
 from resnet_keras.training.batches import Batches
+from resnet_keras.training.best import BestEpoch
 from resnet_keras.training.driver import fit
 from resnet_keras.training.run import Run
 from resnet_keras.training.schedule import Schedule
@@ -38,17 +38,18 @@ class Phases:
     precision: str
     xla: bool
 
-    def train(self, schedules: Schedules, validator: Validator | None) -> None:
+    def train(self, schedules: Schedules, validator: BestEpoch | None) -> None:
         """Run the phases that have a schedule and are not done. The last one is validated."""
         self.model.is_learning = True
-        head, detector = schedules
+        (head, detector), epochs = schedules, float(self.run.earlier_epochs or 0)
         if head:
             steps, seconds = self._train_new_layers(head, None if detector else validator)
-            detector = detector and what_is_left(detector, steps, seconds)
+            detector, epochs = detector and what_is_left(detector, steps, seconds), steps / self.batches.per_epoch
         if detector:
-            fit(self.run, "detector", self._task(self._losses, self.backbone_share), self.batches, detector, validator)
+            task = self._task(self._losses, self.backbone_share)
+            fit(self.run, "detector", task, self.batches, detector, validator, epochs)
 
-    def _train_new_layers(self, schedule: Schedule, validator: Validator | None) -> tuple[int, float]:
+    def _train_new_layers(self, schedule: Schedule, validator: BestEpoch | None) -> tuple[int, float]:
         replay = Replay(self.model, self.batches, self.precision)
         return fit(self.run, "head", self._task(replay.figures, backbone_share=0), replay, schedule, validator)
 

@@ -9,21 +9,22 @@ import keras
 from resnet_keras.detection.data.dataset import AnnotatedImage, Annotations
 from resnet_keras.detection.evaluation import check_can_evaluate
 from resnet_keras.detection.fitting import coverage, fit_to, room_for_objects
-from resnet_keras.detection.loading import RESULT, load
+from resnet_keras.detection.loading import load
 from resnet_keras.detection.model import FasterRCNN
 from resnet_keras.detection.settings import backbone_weights
 from resnet_keras.detection.training import feeding, pacing, validating
 from resnet_keras.detection.training.augmenting import Variety
 from resnet_keras.detection.training.defaults import defaults_for
 from resnet_keras.detection.training.phases import Phases
-from resnet_keras.detection.training.validating import Validator
 from resnet_keras.graph.stages import Trainable, learning_stages
+from resnet_keras.training.best import BestEpoch, in_short
 from resnet_keras.training.inputs import digest, read_inputs
 from resnet_keras.training.run import Run
 from resnet_keras.training.schedule import Schedule, in_words
 from resnet_keras.training.strategy import Devices, Strategy, training_precision
 from resnet_keras.utils import hardware
 from resnet_keras.utils.files import PathLike
+from resnet_keras.utils.run_files import DETECTOR
 
 
 def train(
@@ -47,6 +48,8 @@ def train(
     jit_compile: bool | str = "auto",
 ) -> FasterRCNN:
     """Train a detector, write it to `out/detector.keras`, and return it. The same call resumes a killed run.
+
+    The folder also gets `history.csv` and `curves.png`. With more `epochs`, a finished run goes on from its result.
 
     Args:
         data: what `read_annotations` gives.
@@ -77,13 +80,14 @@ def train(
     weights, epochs = backbone_weights(weights, depth, variant), epochs or defaults.epochs
     learning_rate = defaults.learning_rate if learning_rate is None else learning_rate
     is_timed = epochs is None and devices.count == 1 and not hardware.gpus()
+    saves_time = is_timed or defaults.began_by_the_clock
 
     fitted = fit_to(data, size or defaults.size) | defaults.parts
-    most_to_score = validating.quick_to_score(fitted["size"]) if is_timed else sys.maxsize
+    most_to_score = validating.quick_to_score(fitted["size"]) if saves_time else sys.maxsize
     training, held_out = _split(data, defaults.held_out if validation is None else validation, most_to_score, seed)
     if held_out:
         fitted["most_objects"] = max(fitted["most_objects"], room_for_objects(held_out))
-    crop = feeding.crop_side(training, fitted["size"], is_timed)
+    crop = feeding.crop_side(training, fitted["size"], saves_time)
     batch_size = batch_size or defaults.batch_size(crop or fitted["size"], devices.count)
     if epochs is None and not is_timed:
         epochs = pacing.epochs_of_a_long_run(len(training))
@@ -107,7 +111,7 @@ def train(
     names_and_objects = ((image.path.name, image.boxes.tolist(), image.labels) for image in training)
     format_1 = {"weights": weights, "data": digest(names_and_objects), "validation data": None}
 
-    with Run(out, RESULT, settings, devices, format_1) as run:
+    with Run(out, DETECTOR, settings, devices, format_1) as run:
         if run.finished:
             return run.open_result(load)
         keras.utils.set_random_seed(seed)
@@ -115,12 +119,15 @@ def train(
             backbone: dict[str, Any] = {"depth": depth, "weights": weights, "variant": variant, "trainable": trainable}
             model = FasterRCNN(**fitted, **backbone, precision=precision, value_range=inputs.value_range)
         model.jit_compile = xla and devices.count == 1  # This is for validation. Keras allows it only on one device.
+        if run.earlier_epochs is not None:
+            model.set_weights(run.open_result(load).get_weights())
+            epochs, seed = (epochs or 0) - run.earlier_epochs, seed + run.earlier_epochs
         run.say(data)
-        _describe(run, model, training, held_out, is_timed)
+        _describe(run, model, training, held_out, crop, is_timed)
 
         variety = Variety(mirror, strong=pacing.gains_from_strong_variety(len(training), epochs, model.size))
         batches = feeding.training_batches(
-            training, model.classes, model.size, batch_size, seed, variety, inputs.value_range, is_timed
+            training, model.classes, model.size, batch_size, seed, variety, inputs.value_range, saves_time
         )
         if epochs:
             schedules = pacing.Schedules(None, Schedule(learning_rate, epochs * batches.per_epoch))
@@ -129,14 +136,19 @@ def train(
             schedules = pacing.by_the_clock(len(training), batch_size, learning_rate, replays, backbone_learns)
 
         scored = held_out or validating.at_most(training, validating.quick_to_score(model.size))
-        validator = Validator(run, model, scored, precision, batch_size // devices.count)
+        score = validating.scorer(model, scored, precision, batch_size // devices.count)
         backbone_share = 1.0 if weights is None else defaults.backbone_share
         phases = Phases(run, model, batches, backbone_share, defaults.beta_2, precision, xla)
-        phases.train(schedules, validator if held_out else None)
         if held_out:
-            validator.restore_best()
+            best = BestEpoch(run, model, validating.SCORE_NAMES, score)
+            if run.earlier_epochs is not None:
+                best.begin()
+            phases.train(schedules, best)
+            best.restore(len(held_out))
         else:
-            run.say(f"On images that it trained on, which flatters it: {validating.in_short(validator.score())}")
+            phases.train(schedules, None)
+            scores = dict(zip(validating.SCORE_NAMES, score(), strict=True))
+            run.say(f"On images that it trained on, which flatters it: {in_short(scores)}")
         model = model.copy()
         run.finish(model)
     return model
@@ -157,10 +169,12 @@ def _digest_of(data: Iterable[AnnotatedImage], file_digests: Sequence[str]) -> s
     return digest(zip(file_digests, objects, strict=True))
 
 
-def _describe(run: Run, model: FasterRCNN, training: Annotations, held_out: Annotations | None, is_timed: bool) -> None:
+def _describe(
+    run: Run, model: FasterRCNN, training: Annotations, held_out: Annotations | None, crop: int | None, is_timed: bool
+) -> None:
     validated = f"validating on {len(held_out)} others" if held_out else "none is held out to validate on"
     run.say(f"Training on {len(training)} images, and {validated}")
-    crops = f", in crops of {side}x{side}" if (side := feeding.crop_side(training, model.size, is_timed)) else ""
+    crops = f", in crops of {crop}x{crop}" if crop else ""
     run.say(f"Short side {model.size}{crops}, with room for {model.settings.most_objects} objects in an image")
     run.say("Anchors " + ", ".join(f"{width:g}x{height:g}" for width, height in model.anchors))
     run.say("Anchor coverage: " + ", ".join(f"{name} {share:.0%}" for name, share in coverage(model, training).items()))

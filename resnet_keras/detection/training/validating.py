@@ -1,16 +1,17 @@
-"""Scoring a detector while it trains, on images that it does not train on, and keeping its best weights."""
+"""Scoring a detector while it trains, on images that it does not train on."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from resnet_keras.detection.data.dataset import Annotations
 from resnet_keras.detection.detector import usual_batch_size
-from resnet_keras.detection.evaluation import Scores, evaluate, has_objects
+from resnet_keras.detection.evaluation import evaluate, has_objects
 from resnet_keras.detection.model import FasterRCNN
-from resnet_keras.training.run import Run
 
+SCORE_NAMES = ("mAP50", "mAP")
 FEWEST_HELD_OUT = 5  # images
 _PIXELS_TO_SCORE_QUICKLY = 100 * 512**2
 
@@ -49,43 +50,18 @@ def at_most(data: Annotations, count: int) -> Annotations:
     return Annotations([data[index] for index in np.roll(order, -first_with_objects)[:count]])
 
 
-def in_short(scores: Scores) -> str:
-    return f"mAP50 {scores.ap50:.3f}, mAP {scores.ap:.3f}"
-
-
-class Validator:
-    """Each call scores the detector as it is then. The best weights are kept, in the run's folder too.
+def scorer(model: FasterRCNN, data: Annotations, precision: str, batch_size: int) -> Callable[[], tuple[float, float]]:
+    """A function that scores the detector as it is at each call.
 
     Args:
-        run: the one that is training it.
         model: the detector.
         data: the images to score it on.
         precision: that of training.
         batch_size: that of training, on one device. With no more images than that, scoring needs less memory.
     """
 
-    def __init__(self, run: Run, model: FasterRCNN, data: Annotations, precision: str, batch_size: int) -> None:
-        self._run, self._model, self._data, self._precision = run, model, data, precision
-        self._batch_size = min(batch_size, usual_batch_size(model.size))
-        # The first array has the mAP and the mAP50, and the others are the weights.
-        self._best: list[np.ndarray] = []
-        if run.has("best"):
-            self._best = run.stored("best", [(2,), *(weight.shape for weight in model.weights)])
+    def score() -> tuple[float, float]:
+        scores = evaluate(model, data, precision, batch_size=min(batch_size, usual_batch_size(model.size)))
+        return scores.ap50, scores.ap
 
-    def score(self) -> Scores:
-        return evaluate(self._model, self._data, self._precision, batch_size=self._batch_size)
-
-    def __call__(self) -> str:
-        scores = self.score()
-        if not self._best or scores.ap >= self._best[0][0]:
-            self._best = [np.array([scores.ap, scores.ap50]), *self._model.get_weights()]
-            self._run.store("best", self._best)
-        return f"validation {in_short(scores)}"
-
-    def restore_best(self) -> None:
-        """Give the detector the weights that scored best."""
-        if not self._best:  # The checkpoint of the best weights was deleted, and no epoch was left to train.
-            self()
-        (ap, ap50), *weights = self._best
-        self._model.set_weights(weights)
-        self._run.say(f"Keeping the best epoch: validation mAP50 {ap50:.3f}, mAP {ap:.3f}, on {len(self._data)} images")
+    return score

@@ -15,7 +15,7 @@ import numpy as np
 
 from resnet_keras.network.facts import Facts
 from resnet_keras.utils.errors import WeightsError, optional_import
-from resnet_keras.weights.formats import sidecar
+from resnet_keras.weights.formats import old_torch_files, sidecar
 from resnet_keras.weights.formats.contents import Contents, StoredTensor, within_limit
 from resnet_keras.weights.formats.openmmlab import facts_in_config
 from resnet_keras.weights.formats.state_dicts import Tensors, holds_network, read_network
@@ -50,13 +50,9 @@ class _Nothing:
 
 
 def read(path: Path, part: str | None) -> Contents:
-    try:
-        torch = optional_import("torch", "torch")
-    except ImportError as error:
-        raise WeightsError(f"it is a PyTorch file, and {error}") from error
     names = _names_in(path)
-    saved = _load(torch, path, names)
-    states = dict(_state_dicts(saved, torch.Tensor))
+    saved, tensor_type = _load(path, names)
+    states = dict(_state_dicts(saved, tensor_type))
     holding = [key for key, tensors in states.items() if holds_network(tensors)]
     if not holding and "torch.nn.modules.conv.Conv2d" in names:
         raise WeightsError(f"it is a pickled whole model, which cannot be read without running its code. {_WAY_OUT}")
@@ -86,16 +82,26 @@ def _head_beside(key: str, states: dict[str, Tensors]) -> Tensors:
     }
 
 
-def _load(torch: Any, path: Path, names: set[str]) -> Any:
-    """PyTorch's restricted unpickler builds its tensors. For all else it gets a stand-in, so nothing is imported."""
+def _stand_in_for(name: str) -> type:
+    return _Nothing if name.startswith("numpy") else _Record
+
+
+def _load(path: Path, names: set[str]) -> tuple[Any, type]:
+    """What was saved, and the class of the tensors in it. All else gets a stand-in, so nothing is imported."""
     for name in sorted(names):
         if name.partition(".")[0] in sys.stdlib_module_names and not _PLAIN_VALUES.fullmatch(name):
             raise WeightsError(f"it holds Python objects that call {name}, and is not unpickled. {_WAY_OUT}")
-    stand_ins = [(_Nothing if name.startswith("numpy") else _Record, name) for name in names]
+    if not zipfile.is_zipfile(path):
+        return old_torch_files.load(path, _stand_in_for), StoredTensor
+    try:
+        torch = optional_import("torch", "torch")
+    except ImportError as error:
+        raise WeightsError(f"it is a PyTorch file, and {error}") from error
+    stand_ins = [(_stand_in_for(name), name) for name in names]
     try:
         # Given a path, torch would go by its suffix. Its own list of allowed names comes before the stand-ins.
         with path.open("rb") as file, torch.serialization.safe_globals(stand_ins):
-            return torch.load(file, map_location="cpu", weights_only=True)
+            return torch.load(file, map_location="cpu", weights_only=True), torch.Tensor
     except pickle.UnpicklingError as error:
         raise WeightsError(f"it is damaged, or holds Python objects, which are not unpickled. {_WAY_OUT}") from error
 
@@ -127,7 +133,7 @@ def _state_dicts(saved: Any, tensor_type: type) -> Iterator[tuple[str, Tensors]]
         tensors = {}
         for key, value in mapping.items():
             if isinstance(value, tensor_type):
-                tensors[str(key)] = _stored(value)
+                tensors[str(key)] = value if isinstance(value, StoredTensor) else _stored(value)
             elif isinstance(value, Mapping) and isinstance(key, str) and level < _DEEPEST_KEY and id(value) not in seen:
                 seen.add(id(value))
                 queue.append((f"{path}{key}.", value, level + 1))

@@ -1,10 +1,10 @@
 """What the columns of a table mean, by the names in its header."""
 
-import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 from resnet_keras.detection.data.outlines import from_centre, from_corner
+from resnet_keras.utils.delimited import plain_name
 from resnet_keras.utils.errors import AnnotationError
 
 # Names as they are after dropping case and punctuation, the likeliest first.
@@ -59,7 +59,7 @@ HEADERLESS = Columns({key: index for index, key in enumerate(_USUAL)}, _CORNERS)
 
 def columns_in(cells: list[str]) -> dict[str, int]:
     """The index of each known column that these cells name."""
-    names = [_plain(cell) for cell in cells]
+    names = [plain_name(cell) for cell in cells]
     found = {key: [name for name in aliases.split() if name in names] for key, aliases in _NAMES.items()}
     return {key: names.index(present[0]) for key, present in found.items() if present}
 
@@ -71,7 +71,7 @@ def header_of(cells: list[str], where: str) -> Columns | None:
     ways = [_CORNERS] if places.keys() & {"x2", "y2"} else _BOXES
     box = next((keys for keys in ways if places.keys() >= set(keys)), None)
     if box and places.keys() >= {"path", "class"}:
-        if _plain(cells[places["class"]]) == "type" and "name" in map(_plain, cells):
+        if plain_name(cells[places["class"]]) == "type" and "name" in map(plain_name, cells):
             raise AnnotationError(f"{where}: either type or name could hold the class: call that column class")
         return Columns(places, box)
     if not box and "path" in places and "bbox" in places:
@@ -85,8 +85,3 @@ def header_of(cells: list[str], where: str) -> Columns | None:
     if len(missing) <= len(_USUAL) / 2:
         raise AnnotationError(f"{where}: the header has no column named {' or '.join(_NAMES[missing[0]].split()[:4])}")
     return None
-
-
-def _plain(name: str) -> str:
-    """A column's name without case and punctuation."""
-    return re.sub(r"[\W_]", "", name.lower())

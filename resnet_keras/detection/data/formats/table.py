@@ -1,7 +1,5 @@
 """Delimited text: CSV with a header, by column name, or keras-frcnn's `path,x1,y1,x2,y2,class` lines."""
 
-import csv
-import io
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -10,15 +8,14 @@ import numpy as np
 
 from resnet_keras.detection.data.formats.columns import HEADERLESS, Columns, columns_in, header_of
 from resnet_keras.detection.data.formats.decimals import decimal_mark, localised_numbers
-from resnet_keras.detection.data.records import Box, Record, is_set, label_of, read_text
+from resnet_keras.detection.data.records import Box, Record, is_set, label_of
 from resnet_keras.detection.data.splitting import same_split
+from resnet_keras.utils.delimited import DELIMITERS, MOST_TITLE_ROWS, Rows, read_text, rows_of
 from resnet_keras.utils.errors import AnnotationError
 from resnet_keras.utils.images import SUFFIXES
 
-Rows = list[tuple[int, list[str]]]  # with their line numbers
-_MOST_TITLE_ROWS, _MOST_CELLS_IN_A_TITLE = 20, 4
+_MOST_CELLS_IN_A_TITLE = 4
 _ENDS_IN_EXTENSION = re.compile(r"\.[A-Za-z]{3,4}$")
-_DELIMITERS = ",;\t|"
 _FIELDS = len(HEADERLESS.places)
 
 
@@ -31,8 +28,8 @@ class _Table(NamedTuple):
 
 def recognises(content: bytes) -> bool:
     """Whether one of the first lines names an image's and a box's columns, or has an image's name and four numbers."""
-    for line in content[:10_000].decode(errors="replace").splitlines()[:_MOST_TITLE_ROWS]:
-        cells = [cell.strip(' "') for cell in re.split(f"[{_DELIMITERS}]", line)]
+    for line in content[:10_000].decode(errors="replace").splitlines()[:MOST_TITLE_ROWS]:
+        cells = [cell.strip(' "') for cell in re.split(f"[{DELIMITERS}]", line)]
         named = columns_in(cells)
         is_data = len(cells) >= _FIELDS and _ENDS_IN_EXTENSION.search(cells[0]) and cells[1][:1].isdigit()
         if is_data or ("path" in named and named.keys() & {"x1", "x", "centre x", "bbox"}):
@@ -83,8 +80,8 @@ def _image_size(size: list[float], corners: list[float]) -> tuple[float, ...] | 
 def _read_table(path: Path) -> _Table:
     """The first delimiter under which the file has a header, or a line that starts with an image's name."""
     text = read_text(path)
-    for delimiter in _DELIMITERS:
-        if table := _skip_title(_rows(text, delimiter, path), delimiter, path):
+    for delimiter in DELIMITERS:
+        if table := _skip_title(rows_of(text, delimiter, path, _FIELDS), delimiter, path):
             return table
     raise AnnotationError(
         f"{path} has neither a header that names {', '.join(HEADERLESS.places)}, nor lines of those six"
@@ -93,7 +90,7 @@ def _read_table(path: Path) -> _Table:
 
 def _skip_title(rows: Rows, delimiter: str, path: Path) -> _Table | None:
     """The table from its header, or else from its first line of data, on. None if neither is near the top."""
-    for index, (number, cells) in enumerate(rows[:_MOST_TITLE_ROWS]):
+    for index, (number, cells) in enumerate(rows[:MOST_TITLE_ROWS]):
         if columns := header_of(cells, f"{path}, line {number}"):
             return _Table(columns, len(cells), delimiter, rows[index + 1 :])
         if len(cells) > 1 and _ENDS_IN_EXTENSION.search(cells[0]):
@@ -112,23 +109,3 @@ def _skip_title(rows: Rows, delimiter: str, path: Path) -> _Table | None:
 def _starts_with_image(text: str) -> bool:
     """Whether a line is data that lacks its delimiters, and so must not be skipped as a title."""
     return any(Path(word).suffix.lower() in SUFFIXES for word in text.split()[:1])
-
-
-def _rows(text: str, delimiter: str, path: Path) -> Rows:
-    """The rows that are not empty."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    rows, number = [], 1
-    try:
-        for cells in reader:
-            # A note may span lines, but a cell that holds a further row's worth of delimiters has swallowed that row.
-            if any(cell.partition("\n")[2].count(delimiter) >= _FIELDS - 1 for cell in cells):
-                raise csv.Error("a quote opens here, and is not closed before the next rows")
-            if any(stripped := [cell.strip() for cell in cells]):
-                rows.append((number, stripped))
-            number = reader.line_num + 1
-    except csv.Error as error:
-        cause = (
-            "a quote opens here, and is never closed" if reader.line_num > number and "limit" in str(error) else error
-        )
-        raise AnnotationError(f"{path}, line {number}: {cause}") from error
-    return rows

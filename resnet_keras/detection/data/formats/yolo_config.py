@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import yaml
 
 from resnet_keras.detection.data.folder import split_named_in
-from resnet_keras.detection.data.records import laid_out_as, read_lines, read_text
+from resnet_keras.detection.data.records import laid_out_as, read_lines
 from resnet_keras.detection.data.splitting import same_split
+from resnet_keras.utils.delimited import read_text
 from resnet_keras.utils.errors import AnnotationError
 from resnet_keras.utils.files import as_path
 from resnet_keras.utils.splits import split_kind
