@@ -1,4 +1,7 @@
-"""Execute the notebooks. With --save, also store their outputs, without logs and with pictures as JPEG."""
+"""Execute the notebooks, or those whose numbers are given.
+
+With --save, also store their outputs, without logs and with pictures as JPEG.
+"""
 
 import base64
 import io
@@ -27,6 +30,8 @@ def tidied(output):
 
 
 for path in sorted(Path(__file__).parent.glob("*.ipynb")):
+    if (wanted := [word for word in sys.argv[1:] if word != "--save"]) and path.name[0] not in wanted:
+        continue
     notebook = nbformat.read(path, as_version=4)
     options = {"timeout": 900, "record_timing": False, "coalesce_streams": True}
     NotebookClient(notebook, resources={"metadata": {"path": path.parent}}, **options).execute()

@@ -142,6 +142,8 @@ def test_plots_show_the_models_own_numbers(model, photo):
     best = rk.classify(model, photo)[0][0]
     assert rk.plots.predictions(model, photo).axes[1].patches[0].get_width() == pytest.approx(best.score, rel=1e-4)
     heat = rk.plots.activation_map(model, photo).axes[1].images[1].get_array()
-    logit = tiny()(prepare(photo, PIXELS, SHAPE)[None])[0, best.index] - model.layers[-1].bias[best.index]
-    assert heat.mean() == pytest.approx(float(logit), rel=1e-3)
+    # Behind an average and one dense layer, Grad-CAM is each cell's share of the logit.
+    features = tiny(include_top=False)(prepare(photo, PIXELS, SHAPE)[None])[0]
+    shares = np.maximum(features @ model.layers[-1].kernel[:, best.index, None], 0)[..., 0]
+    assert_close(heat, shares / shares.max(), 1e-3)
     assert rk.plots.stage_responses(model, photo).axes[-1].get_title() == "C5: 7x7x128"

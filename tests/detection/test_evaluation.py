@@ -93,7 +93,7 @@ def test_the_best_threshold_is_that_of_trying_each_one(guesses, never_found):
     boxes = [(20 * index, 0, 20 * index + 10, 10) for index in range(len(guesses) + never_found)]
     objects = [box for box, (hits, _) in zip(boxes, guesses, strict=False) if hits] + boxes[len(guesses) :]
     found = [Detection("a", tenths / 10, box) for box, (_, tenths) in zip(boxes, guesses, strict=False)]
-    scores = score(Annotations([annotated((400, 10), objects, ["a"] * len(objects))]), [found])
+    scores = score(Annotations([annotated(objects, size=(400, 10))]), [found])
 
     def at(threshold):
         kept = [hits for hits, tenths in guesses if tenths / 10 >= threshold]

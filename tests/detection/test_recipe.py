@@ -115,7 +115,12 @@ def test_the_best_epoch_is_kept_even_across_a_stop(folder, tmp_path, monkeypatch
     jobs.detect(folder, tmp_path, validation=0.5, epochs=4, trainable=False)
     assert_close(detection.load(tmp_path).get_weights(), weights[1], 0)
     assert "best epoch: validation mAP50 1.000, mAP 0.500, on 5 images" in capsys.readouterr().err
-    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["detector.keras", "run.json"]
+    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == [
+        "curves.png",
+        "detector.keras",
+        "history.csv",
+        "run.json",
+    ]
 
 
 def test_by_default_a_cpu_trains_the_new_layers_first_and_a_stopped_run_goes_on(folder, tmp_path, monkeypatch, capsys):

@@ -76,7 +76,7 @@ def test_a_resumed_run_has_each_epoch_once(folder, tmp_path, monkeypatch):
     store = Run.store
 
     def store_but_not_the_end(self, phase, arrays):
-        if phase == "stages" and column(tmp_path, "epoch")[-1] == "2":
+        if phase == "stages" and arrays[0] == 10:  # That is the last step of the second epoch.
             raise KeyboardInterrupt
         if phase == "stages":
             store(self, phase, arrays)

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import resnet_keras as rk
-from resnet_keras.training import decoded, finetuning
+from resnet_keras.training import decoded, finetuning, heads
 from resnet_keras.training.run import Run
 from tests.helpers import TINY_BASIC, tiny
 from tests.training import jobs
@@ -20,7 +20,7 @@ def originals(tmp_path_factory):
     jobs.finetune(folder, folder / "finetune", trainable=False)
     jobs.detect(folder, folder / "detect", trainable=False)
     with pytest.MonkeyPatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(finetuning, "fit", lambda *_: 1 / 0)
+        patch.setattr(heads, "fit", lambda *_: 1 / 0)
         jobs.finetune(folder, folder / "stopped", trainable=False)
     return folder
 
