@@ -76,12 +76,12 @@ def train(data: rk.detection.Annotations, folder: Path) -> Path:
     model = keras.Model([image, rois], nn.rpn(base, 1)[:2] + nn.classifier(base, rois, ROIS, len(data.classes) + 1))
     rk.load_weights(model, "imagenet", new_head=True)
 
-    examples = [_example(one, data.classes, random) for one in list(data) * 8]
+    examples = [_example(one, data.classes, random) for one in list(data) * 4]
     arrays = [np.float32(column) for column in zip(*examples, strict=True)]
     losses = ["binary_crossentropy", _masked_error, "sparse_categorical_crossentropy", _masked_error]
     fast = rk.optimize(model)
-    fast.compile(keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(2e-3, len(examples))), losses)
-    fast.fit(arrays[:2], arrays[2:], batch_size=2, epochs=2, verbose=0)
+    fast.compile(keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(2e-3, len(examples) // 2)), losses)
+    fast.fit(arrays[:2], arrays[2:], batch_size=2, verbose=0)
 
     rk.save_weights(model, folder / "model_frcnn.hdf5")
     # A pickle names its class by module, and keras-frcnn's scripts may have theirs in the main one.

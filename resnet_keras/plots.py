@@ -82,7 +82,7 @@ def activation_map(
         panel.imshow(explanations[0].seen, cmap="gray")
     extent = axes[0, 0].images[0].get_extent()
     for panel, (_, heat, label) in zip(axes[0, 1:], explanations, strict=True):
-        panel.imshow(heat, cmap="inferno", alpha=0.6, interpolation="bicubic", extent=extent, vmin=0, vmax=1)
+        panel.imshow(heat, cmap="inferno", alpha=0.6, interpolation="catrom", extent=extent, vmin=0, vmax=1)
         panel.set_title(_short(label), parse_math=False)
     return figure
 

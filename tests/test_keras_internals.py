@@ -1,11 +1,14 @@
 """Each private part of Keras that we use. If one of these fails, mend that function in utils/keras_internals.py."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from keras import layers
 
+from resnet_keras.fast.programs import Input, Program
 from resnet_keras.utils import keras_internals
 
 
@@ -124,3 +127,15 @@ def test_is_choosing_whether_to_compile(model, monkeypatch):
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda *_: [tf.config.PhysicalDevice("/GPU:0", "GPU")])
     model.compile(jit_compile="auto")
     assert answers[1]
+
+
+def test_two_threads_can_run_a_graph_with_a_large_sum():
+    """Otherwise TensorFlow adds up in a temporary variable, which two runs at once would both try to create."""
+
+    def large_sum(x):
+        first, *rest = (keras.ops.tile(x[:1, 0] + number, [20_000_000]) for number in range(4))
+        return [keras.ops.max(sum((keras.ops.reshape(one, (4000, 5000)) ** 2 for one in rest), first[0]))]
+
+    program = Program(large_sum, [Input((None, 1), "float32")], xla=False)
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(lambda _: program(np.zeros((1, 1)))[0], range(7))) == [14] * 7

@@ -11,6 +11,7 @@ from keras import ops
 
 from resnet_keras.network.base import Shape, Tensor
 from resnet_keras.utils.hardware import on_jax
+from resnet_keras.utils.keras_internals import safe_for_threads
 
 
 class Input(NamedTuple):
@@ -84,7 +85,7 @@ def _for_tensorflow(function: Callable[..., Any], inputs: Sequence[Input], xla: 
         return lambda *arrays: compiled(*map(tf.constant, arrays))
     # A graph for each dtype would hold the weights twice, so the cast is an operation of its own before the graph.
     signature = [tf.TensorSpec((None, *x.shape[1:]), x.dtype) for x in inputs]
-    graph = tf.function(function, signature, autograph=False).get_concrete_function()
+    graph = safe_for_threads(tf.function(function, signature, autograph=False).get_concrete_function())
     return lambda *arrays: graph(*(tf.cast(tf.constant(a), x.dtype) for a, x in zip(arrays, inputs, strict=True)))
 
 

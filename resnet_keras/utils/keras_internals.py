@@ -1,4 +1,4 @@
-"""Every use of Keras's private API. `tests/test_keras_internals.py` tells which one a new Keras has changed."""
+"""Every use of Keras's and TensorFlow's private API. `tests/test_keras_internals.py` tells which has changed."""
 
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -99,6 +99,29 @@ def is_for_xla() -> bool:
     from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext as is_compiled_by_xla
 
     return is_compiled_by_xla(tf.compat.v1.get_default_graph())
+
+
+def safe_for_threads(graph: Callable[..., Any]) -> Callable[..., Any]:
+    """A TensorFlow function that runs without the memory optimiser.
+
+    That turns a large sum into a temporary variable, and two threads that run the graph at once fail on its name.
+    """
+    from tensorflow.python.eager import context
+
+    config = context.context().config
+    rewrites = config.graph_options.rewrite_options
+    rewrites.memory_optimization = rewrites.NO_MEM_OPT
+    options = context.FunctionCallOptions(config_proto=config)
+
+    def run(*tensors: Any) -> Any:
+        state = context.context()  # These options are the calling thread's own.
+        before, state.function_call_options = state.function_call_options, options
+        try:
+            return graph(*tensors)
+        finally:
+            state.function_call_options = before
+
+    return run
 
 
 def is_tracing_plain_keras_step() -> bool:
