@@ -96,8 +96,8 @@ def draw_boxes(
     original = decode(image)
     scale = side / max(original.size) if side else 1
     picture = original.resize((max(round(scale * original.width), 1), max(round(scale * original.height), 1)))
-    pen, thickness = ImageDraw.Draw(picture), max(round(max(picture.size) / 320), 2)
-    font = ImageFont.load_default(6 + 4 * thickness)
+    pen, thickness = ImageDraw.Draw(picture), max(round(max(picture.size) / 200), 2)
+    font = ImageFont.load_default(7 + 3 * thickness)
     for index, box in reversed(list(enumerate((scale * np.asarray(boxes)).tolist()))):
         colour = _COLOURS[colours[index] % len(_COLOURS) if colours else 0]
         pen.rectangle(box, outline=colour, width=thickness)
