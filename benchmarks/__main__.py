@@ -5,7 +5,7 @@ import importlib
 import os
 from importlib import metadata
 
-ON_ANY_MACHINE = ("networks", "startup", "pipeline", "feeding", "memory")
+ON_ANY_MACHINE = ("networks", "startup", "pipeline", "feeding", "memory", "calls")
 SECTIONS = (*ON_ANY_MACHINE, "gpu")
 
 parser = argparse.ArgumentParser(description=__doc__)

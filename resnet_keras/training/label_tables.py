@@ -1,5 +1,7 @@
 """A table with a row for each image: its path, its class, and perhaps its split."""
 
+import re
+import unicodedata
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -41,8 +43,8 @@ def read_label_table(path: Path) -> dict[str, Groups]:
         split = split_kind(cell["split"]) if "split" in cell else ""
         if split is None:
             raise AnnotationError(f"{where}: the split must be train, val or test, not {cell['split']!r}")
-        if cell["path"] and cell["class"]:
-            rows_by_split[split].append(_Row(where, PurePosixPath(cell["path"].replace("\\", "/")), cell["class"]))
+        if cell["path"] and (label := _label(cell["class"], where)):
+            rows_by_split[split].append(_Row(where, PurePosixPath(cell["path"].replace("\\", "/")), label))
         elif split != "test":  # A competition's test images have no class.
             raise AnnotationError(f"{where}: the row has no {'class' if cell['path'] else 'path'}")
     if not rows_by_split:
@@ -61,6 +63,16 @@ def read_label_table(path: Path) -> dict[str, Groups]:
     return {split: {name: sorted(groups[name]) for name in sorted(groups)} for split, groups in splits.items()}
 
 
+def _label(cell: str, where: str) -> str:
+    """A class's name, whichever way a spreadsheet has written it. Empty for its signs of a missing value."""
+    label = unicodedata.normalize("NFKC", cell)
+    if any(unicodedata.category(character) == "Cc" for character in label):
+        raise AnnotationError(f"{where}: the class {cell!r} has a line break or another control character in it")
+    if re.fullmatch(r"\d+(\.0+|(\.\d+)?E\+0\d)", label):
+        return f"{float(label):.15g}"
+    return "" if re.fullmatch(r"NaN|nan|#?N/A|n/a|#[A-Z/0]+[!?]", label) else label
+
+
 def _header_and_lines(path: Path) -> tuple[dict[str, int], int, Rows]:
     """The place of each column that we read, the number of all columns, and the rows after any title and header."""
     text = read_text(path)
@@ -71,9 +83,11 @@ def _header_and_lines(path: Path) -> tuple[dict[str, int], int, Rows]:
             if {"path", "class"} <= columns.keys():
                 return columns, len(cells), rows[index + 1 :]
             if any(PurePosixPath(cell).suffix.lower() in SUFFIXES for cell in cells):
-                # Any row above this one may be a header that gives the second column another meaning.
-                if len(cells) == 2 and PurePosixPath(cells[0]).suffix.lower() in SUFFIXES and index == 0:
-                    return {"path": 0, "class": 1}, 2, rows
+                # A row of several cells above this one may be a header that gives the second column another meaning.
+                has_only_titles_above = not any(any(above[1:]) for _, above in rows[:index])
+                starts_with_path = PurePosixPath(cells[0]).suffix.lower() in SUFFIXES
+                if starts_with_path and len(cells) > 1 and not any(cells[2:]) and has_only_titles_above:
+                    return {"path": 0, "class": 1}, 2, rows[index:]
                 break
     raise AnnotationError(f"{path} needs a header that names the columns path and label, or just those two columns")
 

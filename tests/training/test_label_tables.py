@@ -40,6 +40,11 @@ def test_any_way_of_saving_gives_the_same_images(folder, delimiter, header, path
     assert read(folder, text) == {"": expected}
 
 
+def test_a_number_is_one_class_however_it_is_written(folder):
+    text = "Cells,,\ntrain/cat/1.jpg,10,\ntrain/cat/2.jpg,10.0,\ntrain/dog/1.jpg,1.0E+01,\ntrain/dog/3.jpg,\uff110,"
+    assert list(read(folder, text)[""]) == ["10"]
+
+
 def test_splits_are_kept_apart(folder):
     lines = [f"{number}.jpg,{label},{split}" for split in ("Train", "test") for label, number in ROWS]
     read(folder, "\n".join(["image,label,split", *lines]), "all.csv")
@@ -60,6 +65,8 @@ def test_splits_are_kept_apart(folder):
         ("path,label,class\ntrain/cat/1.jpg,cat,0", "may be the class"),
         ("path,label,split\ntrain/cat/1.jpg,cat,trian", "must be train"),
         ("path,age\ntrain/cat/1.jpg,3", "needs a header"),
+        ("train/cat/1.jpg,1\ntrain/cat/2.jpg,#DIV/0!", "line 2: the row has no class"),
+        ("train/cat/1.jpg,cat\0", "control character"),
         ("path,label\n", "no images"),
     ],
 )
