@@ -136,7 +136,7 @@ def preprocessing_of(graph: ModelGraph) -> Pixels:
     if layer is None or layer.given:
         raise ValueError(
             f"the preprocessing of {model.name} is unknown: build it with include_preprocessing=True, "
-            "or begin it with rk.Preprocessing(weights)"
+            "or begin it with rk.Preprocessing(weights). For a model from applications, call predict"
         )
     before = (step for node in graph.nodes if node.kind == "Preprocessing" for step in node.upstream())
     has_steps_before = any(not step.is_passive and not step.only_trains for step in before)
@@ -155,11 +155,16 @@ def taking_photos(model: keras.Model, stated: Pixels | None) -> keras.Model:
     layer, fed = graph.preprocessing, graph.fed_pixels()
     if layer and not layer.given:
         return model
-    does_its_own = PIXELS["0..255"] if front_of(graph).pixels else None
-    if not (colours := stated or (layer.given if layer else does_its_own or fed)):
+    front, expected = front_of(graph), fed
+    if layer and front.has_one_colour_step:  # It converts Keras's pixels, but a head may have been trained on others.
+        expected = None if graph.has_own_head() else layer.given
+    elif front.pixels:
+        expected = PIXELS["0..255"]
+    if not (colours := stated or expected):
         choices = " or ".join(f"pixels={name!r}" for name in NAMED_PIXELS)
         raise ValueError(f"{model.name} does not say what input it takes: pass {choices}")
-    normalise = PixelNormalization((fed or KERAS_LOADING).with_colours_of(colours), name="from_photos")
+    sizing = KERAS_LOADING if fed is None or (layer and graph.has_own_head()) else fed
+    normalise = PixelNormalization(sizing.with_colours_of(colours), name="from_photos")
     return keras.Sequential([keras.Input(image.shape[1:]), normalise, model], name=f"{model.name}_on_photos")
 
 

@@ -104,6 +104,25 @@ def test_other_weights_take_the_same_input(variant, tmp_path):
         assert_close(again(prepared), expected)
 
 
+def test_a_tuned_model_that_converts_its_input_opens_on_what_it_was_fed(tmp_path):
+    base = application(TINY, "torchvision")(False, None, pooling="avg")
+    model = randomise(keras.Sequential([keras.Input((64, 64, 3)), base, layers.Dense(3, "softmax")]))
+    model.save(tmp_path / "tuned.keras")
+    model.save_weights(tmp_path / "tuned.weights.h5")
+    rk.save_weights(model, tmp_path / "tuned.h5")
+    for path in tmp_path.glob("tuned.*"):
+        with pytest.raises(rk.WeightsError, match="pixels="):
+            rk.resnet(weights=path)
+        assert_close(rk.resnet(weights=path, pixels="0..1")(PHOTOS), model(PHOTOS / 255))
+
+    image = keras.Input((64, 64, 3))
+    whole = keras.Model(image, model(applications.preprocess_input(image)))
+    whole.save(tmp_path / "whole.keras")
+    rk.save_weights(whole, tmp_path / "whole.h5")
+    for path in tmp_path.glob("whole.*"):
+        assert_close(rk.resnet(weights=path)(PHOTOS), whole(PHOTOS))
+
+
 def test_depth_18_names_the_cat_on_the_input_of_keras(pretrained):
     photo = np.float32(keras.utils.load_img(rk.SAMPLE_PHOTO, target_size=(224, 224)))[None]
     scores = applications.ResNet18()(applications.preprocess_input(photo.copy()))

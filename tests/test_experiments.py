@@ -47,14 +47,15 @@ def test_before_add_must_keep_the_shape():
         rk.identity_block(keras.Input((8, 8, 4)), 3, [4, 4], 2, "b", before_add=layers.GlobalAveragePooling2D())
 
 
-def test_a_changed_network_never_reopens_as_the_plain_one(tmp_path):
-    model = tiny(before_add=excite, include_top=False)
+@pytest.mark.parametrize("step", [excite, lambda x: layers.Conv2D(x.shape[-1], 1)(x), lambda x: layers.ReLU()(x)])
+def test_a_changed_network_never_reopens_as_the_plain_one(step, tmp_path):
+    model = tiny(before_add=step, include_top=False)
     for path in save_in_all_ways(model, tmp_path):
         with pytest.raises(rk.WeightsError, match="a layer that ResNet has not"):
             rk.resnet(weights=path, include_top=False)
         with pytest.raises(rk.WeightsError, match="a layer that the model's has not"):
             rk.load_weights(tiny(include_top=False), path)
-        again = tiny(seed=1, before_add=excite, include_top=False)
+        again = tiny(seed=1, before_add=step, include_top=False)
         assert rk.load_weights(again, path).left == []
         assert_close(again(X), model(X))
 

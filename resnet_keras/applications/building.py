@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import keras
@@ -77,7 +77,8 @@ def _plan(depth: int, variant: str, file: WeightFile | None) -> Plan:
     planned = plan(Request(depth, None if file else variant, include_top=False, include_preprocessing=False), file)
     if (planned.variant == "keras-v2") != (variant == "keras-v2"):
         raise WeightsError(f"it holds ResNet{depth}{'V2' if planned.variant == 'keras-v2' else ''}: call that")
-    return planned
+    # A file from this module that converted its input does so again, whatever it was really fed.
+    return replace(planned, pixels=file.facts.pixels) if file and file.facts.given else planned
 
 
 def _features(x: Tensor, planned: Plan, is_v2: bool) -> Tensor:

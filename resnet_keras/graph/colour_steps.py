@@ -40,6 +40,11 @@ class ColourStep:
         """From numbers, or arrays with one for each colour. Anything else is a ValueError or a TypeError."""
         return cls(reverses, *(np.broadcast_to(np.asarray(x, float), (1, 1, 1, 3)).ravel() for x in (scale, offset)))
 
+    @classmethod
+    def making(cls, pixels: Pixels) -> "ColourStep":
+        """The step from RGB in 0..255 to these pixels."""
+        return cls.of(1 / np.array(pixels.std), -np.divide(pixels.mean, pixels.std), pixels.bgr)
+
     def then(self, later: "ColourStep") -> "ColourStep":
         order = slice(None, None, -1 if later.reverses else 1)
         scale, offset = self.scale[order] * later.scale, self.offset[order] * later.scale + later.offset
@@ -52,6 +57,15 @@ class ColourStep:
             return None
         mean, std = ([float(f"{x:.7g}") + 0 for x in row] for row in (-self.offset / self.scale, 1 / self.scale))
         return Pixels(self.reverses, tuple(mean), tuple(std))
+
+
+def after_conversion(fed: Pixels, given: Pixels, wanted: Pixels) -> Pixels | None:
+    """What comes out of a layer that converts `given` pixels to `wanted` ones, if it is `fed` these."""
+    if fed.has_colours_of(given):
+        return wanted
+    undo = ColourStep.of(given.std, given.mean).then(ColourStep.of(reverses=given.bgr))
+    colours = ColourStep.making(fed).then(undo).then(ColourStep.making(wanted)).pixels()
+    return colours and wanted.with_colours_of(colours)
 
 
 def changes_only_colours(node: Node) -> bool:
@@ -107,8 +121,7 @@ def _preprocess_input(node: Node) -> ColourStep | None:
     module = function.get("module") if isinstance(function, dict) else node.config.get("module")
     for names, pixels in _APPLICATIONS.items():
         if re.fullmatch(rf"(tensorflow|tf_keras|keras)(\.\w+)*?[._]applications\.({names})", str(module)):
-            known = PIXELS[pixels]
-            return ColourStep.of(1 / np.array(known.std), -np.divide(known.mean, known.std), known.bgr)
+            return ColourStep.making(PIXELS[pixels])
     return None
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from resnet_keras.graph.chains import check_length, is_left_out, plain_layer
-from resnet_keras.graph.colour_steps import REVERSED, ColourStep, changes_only_colours, colour_step
+from resnet_keras.graph.colour_steps import REVERSED, ColourStep, after_conversion, changes_only_colours, colour_step
 from resnet_keras.graph.layer_graph import LayerGraph
 from resnet_keras.graph.node import Node
 from resnet_keras.network.layer_names import STEM_CONV
@@ -43,6 +43,10 @@ class Front:
     @property
     def layers(self) -> tuple[PlainLayer, ...]:
         return self.before + self.after
+
+    @property
+    def has_one_colour_step(self) -> bool:
+        return len(self.colour_steps) == 1
 
     @property
     def resizes(self) -> bool:
@@ -97,9 +101,15 @@ def _pixels_after(graph: LayerGraph, colours: list[Node]) -> Pixels | None:
     together = functools.reduce(ColourStep.then, known, ColourStep.of())
     if ours:
         changes_nothing = not (together.reverses or together.offset.any()) and (together.scale == 1).all()
-        if len(ours) > 1 or len(known) < len(steps) or not changes_nothing:
-            raise NotPlainError(f"its pixels are changed twice, by {' and by '.join(node.name for node in colours)}")
-        return Pixels(**graph.settings_of(ours[0])["weights"])
+        settings, fed = graph.settings_of(ours[0]), together.pixels()
+        wanted = Pixels(**settings["weights"])
+        if len(ours) == 1 and len(known) == len(steps):
+            if changes_nothing:
+                return wanted
+            # A model from `applications` may convert what its user's own steps have made.
+            if settings.get("given") and fed and ours[0] is colours[-1]:
+                return after_conversion(fed, Pixels(**settings["given"]), wanted)
+        raise NotPlainError(f"its pixels are changed twice, by {' and by '.join(node.name for node in colours)}")
     pixels = together.pixels() if len(known) == len(steps) else None
     # A cast alone says nothing of what the model was fed.
     return pixels if pixels and (pixels.bgr or any(pixels.mean) or set(pixels.std) != {1}) else None

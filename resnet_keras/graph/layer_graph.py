@@ -16,6 +16,7 @@ from resnet_keras.network.layer_names import (
     position_of,
 )
 from resnet_keras.network.plain_layers import GEOMETRY
+from resnet_keras.network.prefixes import NAME_IN_A_RESNET, NAME_OF_ADD
 from resnet_keras.network.variants import Traits
 
 _BACKBONE_KINDS = {"Activation", "Add", "BatchNorm", "Conv2D", "Convolution2D", "MaxPooling2D", "Merge", "ReLU"}
@@ -101,7 +102,13 @@ class LayerGraph:
         """A layer inside the backbone that no ResNet has."""
         first, last = self.positions[min(self.positions)], self.stage_end(max(self.positions).stage)
         before = set(first.upstream())
-        return next((node for node in last.upstream() if node not in before and not _belongs_in_backbone(node)), None)
+        inside = [node for node in (last, *last.upstream()) if node not in before]
+        foreign = [node for node in inside[1:] if not _belongs_in_backbone(node)]
+        if self.of_kind("Card"):  # We name all our layers, so even one of a usual kind is known to be another's.
+            adds = (node for node in inside if node.kind == "Add" and NAME_OF_ADD.fullmatch(node.name))
+            summands = (_past_passive_layers(source) for add in adds for source in add.inputs)
+            foreign += [node for node in summands if node not in before and not _is_our_layer(node)]
+        return next(iter(foreign), None)
 
     def steps_before(self) -> list[Node]:
         """What changes the images on their way to the stem, nearest first."""
@@ -152,6 +159,14 @@ class LayerGraph:
 def _joins_shortcut_to(branch: Node, add: Node) -> bool:
     """A `before_add` may have adds of its own, but all that those read comes from the branch."""
     return {source is branch or branch in set(source.upstream()) for source in add.inputs} == {True, False}
+
+
+def _past_passive_layers(node: Node) -> Node:
+    return _past_passive_layers(node.inputs[0]) if node.is_passive and node.inputs else node
+
+
+def _is_our_layer(node: Node) -> bool:
+    return bool(NAME_IN_A_RESNET.match(node.name)) or node.kind in _ROI_KINDS or node.is_passive
 
 
 def _belongs_in_backbone(node: Node) -> bool:

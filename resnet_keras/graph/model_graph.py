@@ -149,9 +149,11 @@ class ModelGraph(LayerGraph):
         if self.card or not self.naming.startswith("keras.applications"):
             return trained
         # Whoever gave a model of keras.applications a head of their own may have fed it anything.
-        heads = [(node.name, getattr(self.layers[node], "units", 0)) for node in self.head_nodes()]
-        is_as_published = all(is_imagenet_top(*head) for head in heads)
-        return PIXELS["-1..1" if self.is_preactivation else "caffe"] if is_as_published else None
+        return None if self.has_own_head() else PIXELS["-1..1" if self.is_preactivation else "caffe"]
+
+    def has_own_head(self) -> bool:
+        """Whether it has weights outside of its backbone that are not ImageNet's top."""
+        return not all(is_imagenet_top(node.name, getattr(self.layers[node], "units", 0)) for node in self.head_nodes())
 
     def labels(self) -> list[str] | None:
         """The class names of the last dense layer."""

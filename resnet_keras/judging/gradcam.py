@@ -17,6 +17,7 @@ from resnet_keras.utils.keras_internals import takes_training_argument
 from resnet_keras.utils.pixels import StatedPixels, stated_pixels
 
 _SQUASHING = (keras.activations.softmax, keras.activations.log_softmax, keras.activations.sigmoid)
+_FINISHING_KINDS = {"Activation", "Cast", "Dropout", "Identity", "Lambda", "LogSoftmax", "Sigmoid", "Softmax"}
 
 
 class Explanation(NamedTuple):
@@ -40,7 +41,8 @@ def activation_map(
     Args:
         model: a functional or sequential classifier with one ResNet in it, nested or not, and any head.
         image: one image, in any form that `classify` takes.
-        index: that of the class, or its name. None: the best one.
+        index: that of the class, or its name. None: the best one. A single unit has two classes: 0 for a low score,
+            and 1 for a high one.
         stage: "C1" to "C5". None: the last. An earlier one gives a finer map, which tells less about the class.
         pixels: what the model takes, if it does not normalise its own input, such as "caffe". See `resnet`.
 
@@ -63,12 +65,16 @@ def explain(
     names = [f"C{number}" for number in graph.stage_strides()]
     tapped = graph.layers[graph.stage_end(int(one_of("stage", stage or names[-1], names)[1]))]
     seen, labels = as_seen(model, image), graph.labels() or []
-    wanted = None if index is None else _index_of(index, labels, steps.model.outputs[0].shape[-1])
+    units = steps.model.outputs[0].shape[-1]
+    if units == 1 and labels:
+        labels = [f"not {labels[0]}", labels[0]]
+    wanted = None if index is None else _index_of(index, labels, max(units, 2))
 
     features, scores_from = _split_at(steps, tapped, ops.convert_to_tensor(seen[None]))
 
     def score(features: Tensor) -> tuple[Tensor, Tensor]:
         logits = scores_from(features)[0]
+        logits = ops.concatenate([-logits, logits]) if units == 1 else logits
         chosen = ops.argmax(logits) if wanted is None else wanted
         return logits[chosen], chosen
 
@@ -94,6 +100,8 @@ def _index_of(index: int | str, labels: list[str], count: int) -> int:
 def _split_at(graph: StepGraph, tapped: keras.Layer, batch: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     """A layer's output, and the function from it to the scores before their softmax or sigmoid."""
     steps, (output,) = graph.steps(), graph.outputs
+    while _only_finishes_scores(output.step):
+        (output,) = output.step.inputs
     taps = [step for step in steps if step.operation is tapped]
     if len(taps) != 1:
         raise ValueError(f"{graph.model.name} must call its ResNet once, and not from inside a layer of your own")
@@ -110,13 +118,17 @@ def _split_at(graph: StepGraph, tapped: keras.Layer, batch: Tensor) -> tuple[Ten
     return before[tap][0], lambda features: run(steps[end:], before | {tap: [features]})[output.step][output.port]
 
 
+def _only_finishes_scores(step: Step) -> bool:
+    """Whether a step at a model's end is a softmax, a sigmoid or a cast, or may stand for one."""
+    keeps_shape = [x.shape for x in step.call.input_tensors] == [x.shape for x in step.call.outputs]
+    return type(step.operation).__name__ in _FINISHING_KINDS and keeps_shape
+
+
 def _without_squashing(last: Any) -> Callable[..., Tensor]:
     """A probability near 1 has next to no gradient, so the map is made from the logit."""
     squashes = getattr(last, "activation", None) in _SQUASHING
     if squashes and isinstance(last, keras.layers.Dense):
         return lambda x, **_: ops.matmul(ops.cast(x, "float32"), last.kernel) + (last.bias if last.use_bias else 0)
-    if type(last).__name__ in ("Softmax", "LogSoftmax", "Sigmoid") or (squashes and not last.weights):
-        return lambda x, *_, **__: x
     return last
 
 

@@ -1,7 +1,6 @@
 """Layers that carry facts about the weights into every kind of file that Keras saves."""
 
 import json
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +11,8 @@ from resnet_keras.network.base import Tensor, avoid_xla, serializable
 from resnet_keras.network.dilation import Spacing, has_preactivation_spacing, output_stride_of
 from resnet_keras.network.facts import IRREGULAR, Facts
 from resnet_keras.network.layer_names import PREACTIVATION, naming_of, position_of
-from resnet_keras.network.prefixes import NAME_IN_A_RESNET
+from resnet_keras.network.prefixes import NAME_IN_A_RESNET, NAME_OF_ADD
 from resnet_keras.utils.keras_internals import operations_after, producer_of
-
-_NAME_OF_ADD = re.compile(r"res\d[a-z]\d*|conv\d_block\d+_(add|out)")
 
 
 class FactsLayer(keras.layers.Layer):
@@ -64,7 +61,7 @@ class Card(FactsLayer):
         own = {layer: layer.name.removeprefix(prefix) for layer in operations if layer.name.startswith(prefix)}
         naming = naming_of(own.values())
         for layer, name in own.items():
-            if isinstance(layer, keras.layers.Add) and _NAME_OF_ADD.fullmatch(name):
+            if isinstance(layer, keras.layers.Add) and NAME_OF_ADD.fullmatch(name):
                 summands = (producer_of(tensor) for tensor in layer.input)
                 foreign = (one.name for one in summands if not _is_usual_summand(own.get(one, ""), one))
                 foreign_layer = foreign_layer or next(foreign, None)

@@ -28,6 +28,7 @@ class Facts:
     variant: str | None = None
     traits: Traits | None = None  # Only our own h5 has these.
     pixels: Pixels | None = None
+    given: Pixels | None = None  # what the model expects as input, if its one colour step converts that to `pixels`
     has_preprocessing: bool | None = None  # whether the model normalised its input itself
     channels: int | None = None  # of the model's input
     input_size: tuple[int, int] | None = None
@@ -50,7 +51,7 @@ class Facts:
     def from_json(cls, stored: dict[str, Any]) -> "Facts":
         """Read what `to_json` gave."""
         values = {field.name: stored.get(field.name) for field in fields(cls)}
-        for name, record in (("traits", Traits), ("pixels", Pixels)):
+        for name, record in (("traits", Traits), ("pixels", Pixels), ("given", Pixels)):
             values[name] = record(**stored[name]) if stored.get(name) else None
         for name in ("input_size", "top"):
             values[name] = tuple(stored[name]) if stored.get(name) else None

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 # The names that a ResNet gives to its own layers, with or without weights.
-NAME_IN_A_RESNET = re.compile(r"image$|card$|preprocessing$|(conv|pool)\d|(res|bn)(\d[a-z]|_conv1)|post_|C\d_pool")
+NAME_IN_A_RESNET = re.compile(r"image$|card$|preprocessing$|(conv|pool)\d(_|$)|(res|bn)(\d[a-z]|_conv1)|post_|C\d_pool")
+NAME_OF_ADD = re.compile(r"res\d[a-z]\d*|conv\d_block\d+_(add|out)")
 _TELLTALE_NAME = re.compile(r"(?:(.+)_)?(?:bn_conv1|res\d[a-z]\d*_branch2a|conv\d_block\d+_1_conv)")
 
 

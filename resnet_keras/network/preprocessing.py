@@ -28,7 +28,7 @@ class PixelNormalization(FactsLayer):
         self._watch = PixelWatch()
 
     def facts_to_store(self) -> Facts:
-        return Facts(pixels=self.pixels)
+        return Facts(pixels=self.pixels, given=self.given)
 
     def adopt(self, facts: Facts) -> None:
         self.pixels = facts.pixels or self.pixels

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import keras
 import numpy as np
 
+from resnet_keras.training.history import VALIDATION
 from resnet_keras.training.run import Run
 
 Scores = dict[str, float]
@@ -54,4 +55,7 @@ class BestEpoch:
         scores, *weights = self._best
         self._model.set_weights(weights)
         named = dict(zip(self._names, scores[::-1], strict=True))
-        self._run.say(f"Keeping the best epoch: validation {in_short(named)}, on {images} images")
+        column = VALIDATION + self._names[1]
+        epochs = [row["epoch"] for row in self._run.history.rows if np.isclose(row.get(column, np.nan), scores[0])]
+        number = f" (epoch {round(epochs[-1], 1):g})" if epochs else ""
+        self._run.say(f"Keeping the best epoch: validation {in_short(named)}, on {images} images{number}")

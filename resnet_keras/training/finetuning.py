@@ -1,6 +1,7 @@
 """Training a classifier on labelled images: a new head first, then the chosen stages."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -36,7 +37,7 @@ from resnet_keras.utils.pixels import Pixels, StatedPixels
 from resnet_keras.utils.read_ahead import read_ahead
 from resnet_keras.utils.resizing import input_shape, prepare
 from resnet_keras.utils.run_files import CLASSIFIER
-from resnet_keras.utils.tables import abridged
+from resnet_keras.utils.tables import abridged, printable
 
 
 def finetune(
@@ -95,6 +96,7 @@ def finetune(
     data, stages = read_class_folders(folder, validation, seed), sorted(learning_stages(trainable))
     paths = [path for path, _ in data.train + data.validation]
     sizes: list[tuple[int, int]] = all_or_error(paths, read_ahead(upright_size, paths, 64))
+    has_stated_epochs = epochs is not None
     epochs = min(math.ceil(2000 / len(data.train)), 10) if epochs is None else epochs
     batch_size, precision = batch_size or 16 * devices.count, training_precision(precision)
     inputs = read_inputs(weights, paths, value_range, part)
@@ -120,13 +122,10 @@ def finetune(
     names_and_sizes = ((path.parent.name, path.name, path.stat().st_size) for path, _ in data.train)
     format_1 = {"weights": weights, "data": digest(names_and_sizes)}
 
-    with Run(out, CLASSIFIER, settings, devices, format_1) as run:
+    with Run(out, CLASSIFIER, settings, devices, format_1, has_stated_epochs) as run:
         if run.finished:
             return run.open_result(keras.saving.load_model)
-        run.say(f"{len(data.train)} images of {len(data.classes)} classes, and {len(data.validation)} to validate on")
-        if data.unused:
-            homes = abridged(list(dict.fromkeys(str(path.parent) for path in data.unused)))
-            run.say(f"Not using {len(data.unused)} images in a test split or in no class's folder: {homes}")
+        _describe(run, data)
         keras.utils.set_random_seed(seed)
         with devices.scope():
             features = resnet(
@@ -146,6 +145,17 @@ def finetune(
             _train_stages(run, model, data, fed, batches, schedule, head_scores, precision, xla)
         run.finish(model)
     return model
+
+
+def _describe(run: Run, data: ClassFolders) -> None:
+    sizes = Counter(data.classes[label] for _, label in data.train)
+    run.say(f"{len(data.train)} images of {len(data.classes)} classes, and {len(data.validation)} to validate on")
+    run.say(abridged([f"{printable(name)} {size}" for name, size in sizes.most_common()]))
+    if data.unused:
+        # A table's test images may lie among its others, so those are named themselves.
+        in_use = {path.parent for path, _ in data.train}
+        homes = dict.fromkeys(str(path if path.parent in in_use else path.parent) for path in data.unused)
+        run.say(f"Not using {len(data.unused)} images in a test split or in no class's folder: {abridged(list(homes))}")
 
 
 def _with_new_top(features: keras.Model, classes: int) -> keras.Model:

@@ -57,10 +57,12 @@ def train_head(
     kernel, bias = dense.get_weights()
     # The model's own top reads the features as they are, so the standardising is folded into its weights.
     model.layers[-1].set_weights([kernel / scale, bias - mean @ kernel / scale])
-    if not data.validation:
-        return None
-    scores = validation_scores((features[count:] @ kernel + bias).argmax(axis=1), labels[count:])
-    named = dict(zip(SCORE_NAMES, scores, strict=True))
-    run.say(f"head: validation {in_short(named)}")
-    run.history.add("head", 0, {VALIDATION + name: score for name, score in named.items()})
+    found = (features @ kernel + bias).argmax(axis=1)
+    figures, scores = {"accuracy": float(np.mean(found[:count] == labels[:count]))}, None
+    if data.validation:
+        scores = validation_scores(found[count:], labels[count:])
+        named = dict(zip(SCORE_NAMES, scores, strict=True))
+        run.say(f"head: validation {in_short(named)}")
+        figures |= {VALIDATION + name: score for name, score in named.items()}
+    run.history.add("head", 0, figures)
     return scores

@@ -70,7 +70,7 @@ def _label(cell: str, where: str) -> str:
         raise AnnotationError(f"{where}: the class {cell!r} has a line break or another control character in it")
     if re.fullmatch(r"\d+(\.0+|(\.\d+)?E\+0\d)", label):
         return f"{float(label):.15g}"
-    return "" if re.fullmatch(r"NaN|nan|#?N/A|n/a|#[A-Z/0]+[!?]", label) else label
+    return "" if re.fullmatch(r"NA|NaN|nan|#?N/A|n/a|#[A-Z/0]+[!?]", label) else label
 
 
 def _header_and_lines(path: Path) -> tuple[dict[str, int], int, Rows]:

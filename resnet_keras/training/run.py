@@ -57,6 +57,7 @@ class Run:
         settings: all that makes this run differ from another, as plain values.
         devices: those that it trains on.
         format_1: the settings that a folder of format 1 records in another way. It knew files by name, not content.
+        may_lengthen: whether the user has stated the epochs. A default never makes a run go on.
 
     Attributes:
         history: the figures of its epochs.
@@ -70,11 +71,13 @@ class Run:
         settings: dict[str, Any],
         devices: Devices,
         format_1: dict[str, Any] | None = None,
+        may_lengthen: bool = False,
     ) -> None:
         self.folder, self.devices, self.chief = as_path(folder), devices, devices.is_chief
         self.result, self._record = self.folder / result, self.folder / RECORD
         self._settings, self._format_1 = json.loads(json.dumps([settings, format_1 or {}], default=str))
         self._lock = filelock.FileLock(self.folder / ".resnet-keras.lock")
+        self._may_lengthen = may_lengthen
         self.earlier_epochs: int | None = None
 
     def __enter__(self) -> Self:
@@ -134,9 +137,9 @@ class Run:
         is_finished = self.result.exists() and _GOES_ON_FROM not in self._recorded
         if is_timed and not is_finished:
             raise FileExistsError(f"{self.folder} holds a run by the clock (other epochs): finish it without epochs")
-        if epochs is None or epochs <= planned:
+        if epochs is None or epochs <= planned or not self._may_lengthen:
             raise FileExistsError(
-                f"{self.folder} holds a run of {planned} (other epochs): ask for more to go on, or choose a new folder"
+                f"{self.folder} holds a run of length {planned} (other epochs): ask for more, or choose a new folder"
             )
         if is_finished:
             self._recorded |= {_GOES_ON_FROM: planned} | ({BEGAN_BY_THE_CLOCK: True} if is_timed else {})

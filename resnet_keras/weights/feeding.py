@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from resnet_keras.graph.colour_steps import after_conversion
 from resnet_keras.graph.front import Front, front_of
 from resnet_keras.network.facts import Status
 from resnet_keras.utils.errors import WeightsError
@@ -55,7 +56,7 @@ def _read_adapted_statistics(file: "WeightFile") -> None:
 def pixels_in(file: "WeightFile", variant: str | None = None) -> tuple[Pixels | None, Status]:
     """What the stem was fed, if that is known, and how well. Where the file may be several variants, name one."""
     front = file.front
-    if front.obstacle or (front.colour_steps and not front.pixels):
+    if front.obstacle or (front.colour_steps and not front.pixels) or _converts_unknown_input(file):
         return None, Status.MISSING
     if front.pixels:
         return _resizing(file).with_colours_of(front.pixels), Status.RECORDED
@@ -74,9 +75,17 @@ def pixels_for(file: "WeightFile", variant: str | None, stated: Pixels | None) -
     pixels, _ = pixels_in(file, variant)
     if stated is None:
         return pixels
+    if file.facts.given and file.facts.pixels and _converts_unknown_input(file):
+        converted = after_conversion(stated, file.facts.given, file.facts.pixels)
+        return converted and _resizing(file).with_colours_of(converted)
     if pixels and (file.front.pixels or file.facts.has_preprocessing) and not pixels.has_colours_of(stated):
         raise WeightsError(f"its own layers make {pixels}, not {stated}: leave out pixels")
     return _resizing(file).with_colours_of(stated)
+
+
+def _converts_unknown_input(file: "WeightFile") -> bool:
+    """A model from `applications` expects Keras's pixels, but whoever gave it a head may have fed it anything."""
+    return bool(file.facts.given) and file.has_own_head and len(file.front.colour_steps) < 2
 
 
 def _usual(file: "WeightFile") -> Pixels:
@@ -87,5 +96,7 @@ def _resizing(file: "WeightFile") -> Pixels:
     """Pixels that bring a photo to size as the file's network saw it."""
     is_a_keras_users = file.has_own_head and not file.contents.is_from_pytorch
     pixels = file.facts.pixels or (KERAS_LOADING if is_a_keras_users else _usual(file))
+    if is_a_keras_users and file.facts.given:  # Those are the pixels of the weights that it started from.
+        pixels = KERAS_LOADING.with_colours_of(pixels)
     size = file.input_size or (None if file.facts.pixels and not file.has_graph else file.front.first_size())
     return replace(pixels, size=size) if size else pixels

@@ -238,7 +238,8 @@ def _facts_in_graph(graph: LayerGraph) -> Facts:
     if card := graph.of_kind("Card"):
         facts = Facts.from_json(card.config["note"])
     if preprocessing := graph.of_kind("Preprocessing"):
-        facts = replace(facts, pixels=Pixels(**preprocessing.config["weights"]))
+        given = preprocessing.config.get("given")
+        facts = replace(facts, pixels=Pixels(**preprocessing.config["weights"]), given=given and Pixels(**given))
     if roi_pool := graph.of_kind("RoiPoolingConv"):
         facts = replace(facts, sampling=roi_pool.config.get("sampling"))
     return facts

@@ -120,6 +120,8 @@ def _prepare(
     else:
         heads = {node: sources[node.name] for node in graph.head_nodes() if node.name in sources}
     fed = pixels_for(file, _variant_of(graph), pixels)
+    if fed is None and file.facts.given and graph.preprocessing and graph.preprocessing.given == file.facts.given:
+        fed = file.facts.pixels  # Both convert the same input, whatever their user really feeds them.
 
     pairs = {graph.positions[position]: file.backbone[position] for position in positions} | heads
     used = set(pairs.values())

@@ -98,6 +98,7 @@ def _description(graph: ModelGraph, facts: Facts) -> dict[str, str]:
         sampling=roi_pool.config.get("sampling") if roi_pool else None,
         channels=graph.card.facts.channels if graph.card else None,
         output_stride=graph.output_stride() or IRREGULAR,
+        given=graph.preprocessing.given if graph.preprocessing and front.has_one_colour_step else None,
         has_preprocessing=bool(front.colour_steps),
         input_size=graph.input_size(),
     )

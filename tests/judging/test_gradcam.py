@@ -29,7 +29,9 @@ def test_a_nested_backbone_with_a_deep_head(stage, layer, ending):
     backbone = tiny(include_top=False)
     hidden = [layers.Flatten(), layers.Dense(8, "tanh"), layers.Dropout(0.5), layers.BatchNormalization()]
     last = layers.Dense(3, None if ending == "apart" else "softmax")
-    head = keras.Sequential([*hidden, last, *([layers.Softmax()] if ending == "apart" else [])])
+    head = keras.Sequential(
+        [*hidden, last, *([layers.Softmax(), layers.Activation("linear")] if ending == "apart" else [])]
+    )
     model = randomise(keras.Sequential([keras.Input((224, 224, 3)), layers.RandomFlip(), backbone, head]))
     batch = np.float32(prepare(IMAGE, backbone.get_layer("preprocessing").pixels, (224, 224, 3)))[None]
 
@@ -44,8 +46,18 @@ def test_a_nested_backbone_with_a_deep_head(stage, layer, ending):
         )
 
 
-def test_a_model_that_takes_normalised_input_is_asked_for_its_pixels():
-    backbone = application(TINY, "keras-applications")(False, None, pooling="avg")
+def test_a_single_unit_has_two_classes():
+    model = tiny(classes=1, classifier_activation="sigmoid")
+    kernel, _ = model.layers[-1].get_weights()
+    model.layers[-1].set_weights([kernel, np.array([-20.0])])
+    low, high = (rk.activation_map(model, IMAGE, index, "C3") for index in (0, 1))
+    assert np.array_equal(rk.activation_map(model, IMAGE, stage="C3"), low)
+    assert (low + high).all() and not (low * high).any()
+
+
+@pytest.mark.parametrize("variant", ["keras-applications", "torchvision"])
+def test_a_model_that_takes_normalised_input_is_asked_for_its_pixels(variant):
+    backbone = application(TINY, variant)(False, None, pooling="avg")
     dense = layers.Dense(2)
     model = randomise(keras.Sequential([backbone, dense]))
     with pytest.raises(ValueError, match="pixels='caffe'"):

@@ -54,8 +54,9 @@ def test_finetuning_keeps_its_best_epoch_and_goes_on_from_it(folder, tmp_path, m
     assert same_weights(jobs.finetune(folder, tmp_path, epochs=5).get_weights(), second.get_weights())
     assert Image.open(tmp_path / "curves.png").format == "PNG"
     assert len(rk.plots.curves(tmp_path).axes) == 2
-    with pytest.raises(FileExistsError, match="ask for more"):
-        jobs.finetune(folder, tmp_path, epochs=3)
+    for epochs in (3, None):  # The default would be ten.
+        with pytest.raises(FileExistsError, match="ask for more"):
+            jobs.finetune(folder, tmp_path, epochs=epochs)
 
 
 def test_a_detector_that_trained_by_the_clock_goes_on_for_more_epochs(folder, tmp_path, monkeypatch):
@@ -87,7 +88,7 @@ def test_a_resumed_run_has_each_epoch_once(folder, tmp_path, monkeypatch):
     with pytest.raises(rk.WeightsError, match="no model yet"):
         rk.resnet(weights=tmp_path)
     jobs.finetune(folder, tmp_path, validation=0, epochs=3)
-    assert column(tmp_path, "epoch") == ["1", "2", "3"]
+    assert column(tmp_path, "epoch") == ["0", "1", "2", "3"]
 
 
 def test_a_history_of_the_users_own_is_not_replaced(folder, tmp_path):

@@ -75,7 +75,7 @@ def train(
     devices, xla, precision = Devices(strategy), hardware.uses_xla(jit_compile), training_precision(precision)
     if epochs is not None and epochs < 1:
         raise ValueError(f"epochs must be 1 or more, not {epochs}")
-    defaults = defaults_for(out)
+    defaults, has_stated_epochs = defaults_for(out), epochs is not None
     weights = defaults.weights if weights == "auto" else weights
     weights, epochs = backbone_weights(weights, depth, variant), epochs or defaults.epochs
     learning_rate = defaults.learning_rate if learning_rate is None else learning_rate
@@ -111,7 +111,7 @@ def train(
     names_and_objects = ((image.path.name, image.boxes.tolist(), image.labels) for image in training)
     format_1 = {"weights": weights, "data": digest(names_and_objects), "validation data": None}
 
-    with Run(out, DETECTOR, settings, devices, format_1) as run:
+    with Run(out, DETECTOR, settings, devices, format_1, has_stated_epochs) as run:
         if run.finished:
             return run.open_result(load)
         keras.utils.set_random_seed(seed)
