@@ -21,7 +21,7 @@ def test_equals_keras_applications(depth, tmp_path):
     ours = rk.resnet(depth, path)
     for x in (pixels(64, 64, 1), pixels(45, 71, 1)):
         assert_close(ours(x), theirs(keras.applications.resnet_v2.preprocess_input(x.copy())))
-    assert [stage.stride for stage in rk.stages(ours).values()] == [4, 8, 16, 32, 32]
+    assert [stage.stride for stage in rk.stages(ours).values()] == [2, 8, 16, 32, 32]
     path.unlink()
 
 

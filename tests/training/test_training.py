@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import resnet_keras as rk
-from resnet_keras.training import finetuning
+from resnet_keras.training import finetuning, heads
 from resnet_keras.training.folders import read_class_folders
 from resnet_keras.training.run import Run
 from resnet_keras.training.strategy import Devices
@@ -51,8 +51,8 @@ def test_finetuning_learns_the_classes_in_the_chosen_stages_only(undisturbed, fo
 
 
 def test_a_frozen_backbone_sees_each_image_once(folder, tmp_path, monkeypatch):
-    seen, real = [], finetuning.each_embedding
-    monkeypatch.setattr(finetuning, "each_embedding", lambda m, paths, p: seen.extend(paths) or real(m, paths, p))
+    seen, real = [], heads.each_embedding
+    monkeypatch.setattr(heads, "each_embedding", lambda m, paths, p: seen.extend(paths) or real(m, paths, p))
     monkeypatch.setattr(finetuning, "rewrite", None)
     jobs.finetune(folder, tmp_path, trainable=False)
     assert len(seen) == len(set(seen)) == 20
@@ -93,7 +93,7 @@ def test_another_run_is_never_overwritten(undisturbed, folder, tmp_path):
     result = folder / "finetune" / "classifier.keras"
     written = result.stat().st_mtime_ns
     with pytest.raises(FileExistsError, match="other epochs"):
-        jobs.finetune(folder, result.parent, epochs=3)
+        jobs.finetune(folder, result.parent, epochs=1)
     assert jobs.finetune(folder, result.parent).output.shape == (None, 2)
     assert result.stat().st_mtime_ns == written
     first, second = (Run(tmp_path, "result", {}, Devices()) for _ in range(2))

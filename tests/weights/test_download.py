@@ -110,7 +110,8 @@ def test_an_unpinned_file_that_was_placed_by_hand_is_checked(connected, unpinned
 
 def test_a_repository_on_the_hub_by_name(pretrained):
     model = rk.resnet(weights="hf://timm/resnet18.a1_in1k")
-    assert rk.classify(model, rk.SAMPLE_PHOTO) == rk.classify(pretrained, rk.SAMPLE_PHOTO)
+    # A model's first call is not compiled and later ones are, which moves the last digits. So both are new.
+    assert rk.classify(model, rk.SAMPLE_PHOTO) == rk.classify(rk.ResNet18(), rk.SAMPLE_PHOTO)
     with pytest.raises(rk.WeightsError, match="hf://owner/name"):
         rk.resnet(weights="hf://resnet18")
 
