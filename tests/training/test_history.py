@@ -1,6 +1,7 @@
 """What a run tells of its epochs, which of them it keeps, and going on for more."""
 
 import csv
+import json
 
 import numpy as np
 import pytest
@@ -89,6 +90,17 @@ def test_a_resumed_run_has_each_epoch_once(folder, tmp_path, monkeypatch):
         rk.resnet(weights=tmp_path)
     jobs.finetune(folder, tmp_path, validation=0, epochs=3)
     assert column(tmp_path, "epoch") == ["0", "1", "2", "3"]
+
+
+def test_a_run_of_format_2_goes_on_and_gains_a_history(folder, tmp_path):
+    """That format is this one without the history."""
+    jobs.finetune(folder, tmp_path, epochs=1)
+    record = tmp_path / "run.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 2}))
+    for name in ("history.csv", "curves.png"):
+        (tmp_path / name).unlink()
+    jobs.finetune(folder, tmp_path, epochs=2)
+    assert (column(tmp_path, "epoch"), json.loads(record.read_text())["format"]) == (["2"], 3)
 
 
 def test_a_history_of_the_users_own_is_not_replaced(folder, tmp_path):

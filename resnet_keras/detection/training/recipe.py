@@ -135,23 +135,30 @@ def train(
             replays, backbone_learns = weights is not None and not xla, bool(settings["trainable"])
             schedules = pacing.by_the_clock(len(training), batch_size, learning_rate, replays, backbone_learns)
 
-        scored = held_out or validating.at_most(training, validating.quick_to_score(model.size))
-        score = validating.scorer(model, scored, precision, batch_size // devices.count)
         backbone_share = 1.0 if weights is None else defaults.backbone_share
-        phases = Phases(run, model, batches, backbone_share, defaults.beta_2, precision, xla)
-        if held_out:
-            best = BestEpoch(run, model, validating.SCORE_NAMES, score)
-            if run.earlier_epochs is not None:
-                best.begin()
-            phases.train(schedules, best)
-            best.restore(len(held_out))
-        else:
-            phases.train(schedules, None)
-            scores = dict(zip(validating.SCORE_NAMES, score(), strict=True))
-            run.say(f"On images that it trained on, which flatters it: {in_short(scores)}")
+        _learn(
+            Phases(run, model, batches, backbone_share, defaults.beta_2, precision, xla), schedules, training, held_out
+        )
         model = model.copy()
         run.finish(model)
     return model
+
+
+def _learn(phases: Phases, schedules: pacing.Schedules, training: Annotations, held_out: Annotations | None) -> None:
+    """Run the phases, and keep the best epoch. Without held-out images, the last is scored on some training ones."""
+    run, model = phases.run, phases.model
+    scored = held_out or validating.at_most(training, validating.quick_to_score(model.size))
+    score = validating.scorer(model, scored, phases.precision, phases.batches.size // run.devices.count)
+    if not held_out:
+        phases.train(schedules, None)
+        scores = dict(zip(validating.SCORE_NAMES, score(), strict=True))
+        run.say(f"On images that it trained on, which flatters it: {in_short(scores)}")
+        return
+    best = BestEpoch(run, model, validating.SCORE_NAMES, score)
+    if run.earlier_epochs is not None:
+        best.begin()
+    phases.train(schedules, best)
+    best.restore(len(held_out))
 
 
 def _split(
