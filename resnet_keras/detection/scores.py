@@ -14,6 +14,7 @@ from resnet_keras.utils.tables import Table
 
 _WRONG, _MISSED, _RIGHT = 0, 1, 2  # These are also the colours of `draw_boxes`: orange, blue and green.
 _DRAWN_SIDE = 480
+_MOST_CAPTIONS = 3  # for each kind of fault in an image. More would hide the objects of a crowded one.
 
 
 class Faults(NamedTuple):
@@ -82,9 +83,16 @@ class Scores:
 
     def _drawn(self, faults: Faults) -> np.ndarray:
         image, right, wrong, missed = faults
-        marks = [(one.box, f"{one.label}? {one.score:.2f}", _WRONG) for one in wrong]
-        marks += [(tuple(image.boxes[index]), f"missed {image.labels[index]}", _MISSED) for index in missed]
-        marks += [(one.box, "", _RIGHT) for one in right]
+        kinds = {
+            _WRONG: [(one.box, f"{one.label}? {one.score:.2f}") for one in wrong],
+            _MISSED: [(tuple(image.boxes[index]), f"missed {image.labels[index]}") for index in missed],
+            _RIGHT: [(one.box, "") for one in right],
+        }
+        marks = [
+            (box, caption if place < _MOST_CAPTIONS else "", kind)
+            for kind in kinds
+            for place, (box, caption) in enumerate(kinds[kind])
+        ]
         boxes, captions, colours = map(list, zip(*marks, strict=True))
         photo = decode(image.path, value_range=self.value_range)
         return np.asarray(draw_boxes(photo, np.array(boxes), captions, colours, _DRAWN_SIDE))

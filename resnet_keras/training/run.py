@@ -104,7 +104,8 @@ class Run:
 
     def __exit__(self, *error: object) -> None:
         if self.chief and not self.result.exists() and not self._checkpoints():
-            for name in (RECORD, history.TABLE):  # There is nothing to resume, so the folder is free for another run.
+            # There is nothing to resume, so the folder is free for another run.
+            for name in (RECORD, history.TABLE, history.PICTURE):
                 (self.folder / name).unlink(missing_ok=True)
         self._lock.release()
 
