@@ -7,6 +7,7 @@ import base64
 import io
 import re
 import sys
+import tempfile
 from pathlib import Path
 
 import nbformat
@@ -14,12 +15,16 @@ from nbclient import NotebookClient
 from PIL import Image
 
 WORTH_KEEPING = re.compile(r"^(?:head: validation|epoch \d|\d+ images|Short side|Anchor coverage).*\n", re.MULTILINE)
+SCRATCH_FOLDER = re.compile(re.escape(tempfile.gettempdir()) + r"/tmp\w+/")
 
 
 def tidied(output):
     if output.get("name") == "stderr":
         output.text = "".join(WORTH_KEEPING.findall(output.text.replace("\r", "\n")))
         return output if output.text else None
+    for kind in ("text/plain", "text/html"):
+        if kind in output.get("data", {}):
+            output.data[kind] = SCRATCH_FOLDER.sub("", output.data[kind])
     if png := output.get("data", {}).pop("image/png", None):
         buffer = io.BytesIO()
         Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB").save(buffer, "JPEG", quality=80)
