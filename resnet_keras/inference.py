@@ -200,6 +200,14 @@ def whole_graph(model: keras.Model) -> keras.Model:
     return graph
 
 
+def count_of_scores(model: keras.Model) -> int:
+    """How many scores a classifier gives for an image. Any other model gets a ValueError."""
+    outputs = whole_graph(model).outputs
+    if [len(output.shape) for output in outputs] != [2]:
+        raise ValueError(f"{model.name} must have one output, with a score for each class")
+    return outputs[0].shape[-1]
+
+
 def _up_to_features(model: keras.Model) -> keras.Model:
     """The model up to its last global pool, or with one after its deepest feature map."""
 

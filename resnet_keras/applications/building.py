@@ -11,7 +11,7 @@ from resnet_keras.graph.model_graph import ModelGraph
 from resnet_keras.models import backbone, check_image, model_from
 from resnet_keras.network.base import Tensor
 from resnet_keras.network.facts import Facts
-from resnet_keras.network.plain_layers import GLOBAL_POOLS, global_pool, is_pool_and_dense, pooling_of
+from resnet_keras.network.plain_layers import GLOBAL_POOLS, global_pool
 from resnet_keras.network.style import Style
 from resnet_keras.planning import Plan, Request, plan
 from resnet_keras.utils.errors import WeightsError
@@ -96,8 +96,7 @@ def _fill(model: keras.Model, file: WeightFile, classes: int | None) -> None:
     if classes is None:
         fill(graph, file, sources={})
         return
-    layers = file.top.ending.layers if file.top else ()
-    if not file.top or not is_pool_and_dense(layers) or pooling_of(layers) != "avg":
+    if not file.top or not file.top.ending.is_average_and_dense:
         raise WeightsError("it has no top that is an average and one dense layer: pass include_top=False")
     if file.top.classes != classes:
         raise WeightsError(f"its top has classes={file.top.classes}, not {classes}: pass that, or include_top=False")

@@ -13,6 +13,7 @@ from resnet_keras.network.plain_layers import (
     NotPlainError,
     PlainLayer,
     global_pool,
+    is_pool_and_dense,
     pooling_of,
 )
 
@@ -33,6 +34,10 @@ class Ending(NamedTuple):
     @property
     def last_dense(self) -> PlainLayer:
         return [layer for layer in self.layers if layer.kind == "Dense"][-1]
+
+    @property
+    def is_average_and_dense(self) -> bool:
+        return is_pool_and_dense(self.layers) and pooling_of(self.layers) == "avg"
 
     @property
     def takes_any_size(self) -> bool:

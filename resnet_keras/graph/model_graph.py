@@ -16,7 +16,7 @@ from resnet_keras.graph.walk import graph_of, walk
 from resnet_keras.network.card import Card
 from resnet_keras.network.facts import Facts
 from resnet_keras.network.layer_names import is_in_any_resnet
-from resnet_keras.network.plain_layers import NotPlainError, is_pool_and_dense, pooling_of
+from resnet_keras.network.plain_layers import NotPlainError
 from resnet_keras.network.prefixes import prefixes_in
 from resnet_keras.network.preprocessing import PixelNormalization
 from resnet_keras.utils.bundled import default_labels, is_imagenet_top
@@ -118,8 +118,7 @@ class ModelGraph(LayerGraph):
             ending = ending_of(self)
         except NotPlainError:
             return None
-        is_usual = is_pool_and_dense(ending.layers) and pooling_of(ending.layers) == "avg"
-        return (ending.last_dense.name, str(ending.activation)) if is_usual else None
+        return (ending.last_dense.name, str(ending.activation)) if ending.is_average_and_dense else None
 
     def head_nodes(self) -> list[Node]:
         """The layers that have weights but are not part of the backbone."""

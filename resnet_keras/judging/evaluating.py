@@ -6,7 +6,13 @@ import keras
 import numpy as np
 
 from resnet_keras.graph.model_graph import ModelGraph
-from resnet_keras.inference import Prediction, each_prediction, preprocessing_of, taking_photos, whole_graph
+from resnet_keras.inference import (
+    Prediction,
+    count_of_scores,
+    each_prediction,
+    preprocessing_of,
+    taking_photos,
+)
 from resnet_keras.judging.scores import ClassifierScores, Mistake
 from resnet_keras.models import resnet
 from resnet_keras.training.folders import read_held_out
@@ -42,10 +48,7 @@ def evaluate(
     if not isinstance(model, keras.Model):
         model = resnet(weights=model, pixels=pixels)
     model = taking_photos(model, stated_pixels(pixels))
-    graph, outputs = ModelGraph(model), whole_graph(model).outputs
-    if [len(output.shape) for output in outputs] != [2]:
-        raise ValueError(f"{model.name} must have one output, with a score for each class")
-    units = outputs[0].shape[-1]
+    graph, units = ModelGraph(model), count_of_scores(model)
     names = _class_names(graph, classes, max(units, 2))
     source, groups = read_held_out(folder, split, names)
     places = _places_of(list(groups), names)

@@ -9,7 +9,7 @@ from keras import ops
 
 from resnet_keras.fast.steps import Step, StepGraph
 from resnet_keras.graph.model_graph import ModelGraph
-from resnet_keras.inference import as_seen, taking_photos, whole_graph
+from resnet_keras.inference import as_seen, count_of_scores, taking_photos, whole_graph
 from resnet_keras.network.base import Tensor
 from resnet_keras.utils.errors import one_of
 from resnet_keras.utils.hardware import on_jax
@@ -60,12 +60,10 @@ def explain(
     model = taking_photos(model, stated_pixels(pixels))
     graph, steps = ModelGraph(model), StepGraph(whole_graph(model))
     graph.require_one_resnet()
-    if [len(output.shape) for output in steps.model.outputs] != [2]:
-        raise ValueError(f"{model.name} must have one output, with a score for each class")
+    units = count_of_scores(model)
     names = [f"C{number}" for number in graph.stage_strides()]
     tapped = graph.layers[graph.stage_end(int(one_of("stage", stage or names[-1], names)[1]))]
     seen, labels = as_seen(model, image), graph.labels() or []
-    units = steps.model.outputs[0].shape[-1]
     if units == 1 and labels:
         labels = [f"not {labels[0]}", labels[0]]
     wanted = None if index is None else _index_of(index, labels, max(units, 2))

@@ -33,6 +33,8 @@ class BestEpoch:
         self._best: list[np.ndarray] = []
         if run.has("best"):
             self._best = run.stored("best", [(2,), *(weight.shape for weight in model.weights)])
+        elif run.earlier_epochs is not None:  # The result that the run goes on from competes too.
+            self()
 
     def __call__(self) -> Scores:
         return self.offer(*self._score())
@@ -44,14 +46,10 @@ class BestEpoch:
             self._run.store("best", self._best)
         return dict(zip(self._names, (other, deciding), strict=True))
 
-    def begin(self) -> None:
-        """Let the weights that the model has now compete, unless an earlier try at this run has done so."""
-        if not self._best:
-            self()
-
     def restore(self, images: int) -> None:
         """Give the model the weights that scored best on so many images."""
-        self.begin()  # Their checkpoint may have been deleted, with no epoch left to train.
+        if not self._best:  # Their checkpoint was deleted, and no epoch was left to train.
+            self()
         scores, *weights = self._best
         self._model.set_weights(weights)
         named = dict(zip(self._names, scores[::-1], strict=True))

@@ -197,8 +197,6 @@ def _train_stages(
         best = BestEpoch(run, fast, SCORE_NAMES, score)
         if head_scores:
             best.offer(*head_scores)
-        elif run.earlier_epochs is not None:
-            best.begin()
     fit(run, "stages", task, batches, schedule, best, run.earlier_epochs or 0)
     if best:
         best.restore(len(data.validation))

@@ -10,7 +10,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 PANEL = 2.6  # inches
-BLUE, ORANGE, GREEN = "#0072b2", "#d55e00", "#009e73"
 
 
 class Picture(Figure):

@@ -7,17 +7,14 @@ from typing import Any
 
 import resnet_keras as rk
 from resnet_keras import detection
-from resnet_keras.detection.detector import Detector
 from resnet_keras.utils.errors import NoSuchSplitError
 from resnet_keras.utils.files import as_path, is_same
 from resnet_keras.utils.images import Source
 from resnet_keras.utils.splits import split_kind
 from resnet_keras.utils.tables import Table
+from resnet_keras_cli.commands.detector_files import take_settings
 from resnet_keras_cli.commands.output import for_each
 from resnet_keras_cli.commands.targets import check_target, is_signed, writing
-
-# The options that describe an old detector.
-OLD_SETTINGS = ("config", "sampling", "anchor_sizes")
 
 
 def first_split(data: str, names: tuple[str, ...]) -> detection.Annotations | None:
@@ -78,12 +75,6 @@ def _is_drawing_in(folder: str, image: Path) -> bool:
     return is_same(image.parent, folder) and is_signed(image)
 
 
-def load_detector(model: str, options: dict[str, Any]) -> Detector:
-    """Open a detector with those of the options that are for `load`, and take them out."""
-    settings = {name: options.pop(name) for name in OLD_SETTINGS if name in options}
-    return detection.load(model, **settings)
-
-
 def detect(model: str, images: list[str], draw: str | None = None, as_json: bool = False, **options: Any) -> int:
     sources = rk.list_images(images)
     if draw and not any(is_same(draw, image) for image in images):
@@ -102,5 +93,5 @@ def detect(model: str, images: list[str], draw: str | None = None, as_json: bool
             with writing(drawings[image]) as scratch:
                 found.draw().save(scratch, quality=90)
 
-    detector = load_detector(model, options)
+    detector = detection.load(model, **take_settings(options))
     return for_each(sources, detector.each_detection(sources, **options), show)

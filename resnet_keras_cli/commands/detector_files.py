@@ -1,5 +1,6 @@
 """What inspect, convert and export do with a file that holds a detector."""
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 import resnet_keras as rk
@@ -9,8 +10,27 @@ from resnet_keras.detection.old.configs import USUAL_NAMES
 from resnet_keras.detection.old.model import OldDetector
 from resnet_keras.utils.tables import abridged
 from resnet_keras.weights.identify import WeightFile
+from resnet_keras.weights.opening import open_weights, resolve
 from resnet_keras_cli.commands.output import say
 from resnet_keras_cli.commands.targets import writing
+
+_OLD_SETTINGS = ("config", "sampling", "anchor_sizes")
+
+
+def take_settings(options: dict[str, Any]) -> dict[str, Any]:
+    """Take the options that describe an old detector out of a command's."""
+    return {name: options.pop(name) for name in _OLD_SETTINGS if name in options}
+
+
+def opened(weights: str, stated: dict[str, Any]) -> AbstractContextManager[WeightFile]:
+    return open_weights(resolve(weights, stated.get("variant"), stated.get("depth")), stated.get("part"))
+
+
+def is_detector(weights: str, stated: dict[str, Any]) -> bool:
+    if holds_detector(weights):
+        return True
+    with opened(weights, stated) as file:
+        return file.is_detector
 
 
 def detector_facts(file: WeightFile) -> tuple[dict[str, Any], str | None, bool]:

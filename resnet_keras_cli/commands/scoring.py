@@ -6,11 +6,10 @@ from typing import Any
 
 import resnet_keras as rk
 from resnet_keras import detection
-from resnet_keras.detection.loading import holds_detector
 from resnet_keras.utils import hardware
 from resnet_keras.utils.files import as_path
-from resnet_keras.weights.opening import open_weights, resolve
-from resnet_keras_cli.commands.boxes import OLD_SETTINGS, first_split, load_detector
+from resnet_keras_cli.commands.boxes import first_split
+from resnet_keras_cli.commands.detector_files import is_detector, take_settings
 from resnet_keras_cli.commands.output import say
 from resnet_keras_cli.commands.targets import check_target, writing
 
@@ -21,24 +20,21 @@ _PICTURES = {True: ("worst.png",), False: ("confusion.png", "mistakes.png")}  # 
 def evaluate(
     model: str, data: str, split: str | None = None, as_json: bool = False, draw: str | None = None, **options: Any
 ) -> None:
-    is_detector = _is_detector(model, options)
-    pictures = [as_path(draw) / name for name in _PICTURES[is_detector]] if draw else []
+    settings = take_settings(options)
+    finds_boxes = bool(settings) or is_detector(model, options)
+    pictures = [as_path(draw) / name for name in _PICTURES[finds_boxes]] if draw else []
     for path in pictures:
         check_target(path)
-    scores, figures, plots = (_of_detector if is_detector else _of_classifier)(model, data, split, options)
+    if finds_boxes:
+        scores, figures, plots = _of_detector(model, settings, data, split, options)
+    else:
+        scores, figures, plots = _of_classifier(model, data, split, options)
     say(f"Ran on {hardware.describe()}")
     print(json.dumps(figures) if as_json else scores)
     for path, plot in zip(pictures, plots, strict=False):
         with writing(path) as scratch:
             plot().savefig(scratch)
         say(f"Wrote {path}")
-
-
-def _is_detector(model: str, options: dict[str, Any]) -> bool:
-    if holds_detector(model) or options.keys() & OLD_SETTINGS:
-        return True
-    with open_weights(resolve(model, options.get("variant"), options.get("depth")), options.get("part")) as file:
-        return file.is_detector
 
 
 def _refuse(options: dict[str, Any], names: Collection[str], kind: str) -> None:
@@ -61,10 +57,12 @@ def _of_classifier(model: str, data: str, split: str | None, options: dict[str, 
     return scores, figures, (scores.plot_confusion, scores.plot_mistakes)
 
 
-def _of_detector(model: str, data: str, split: str | None, options: dict[str, Any]) -> tuple[Any, Any, Any]:
+def _of_detector(
+    model: str, settings: dict[str, Any], data: str, split: str | None, options: dict[str, Any]
+) -> tuple[Any, Any, Any]:
     """Likewise."""
     _refuse(options, [*_FOR_A_NETWORK, "classes"], "detector")
-    detector = load_detector(model, options)
+    detector = detection.load(model, **settings)
     annotations = (not split and first_split(data, ("test", "val"))) or detection.read_annotations(data, split)
     scores = detection.evaluate(detector, annotations, **options)
     say(annotations)

@@ -1,18 +1,16 @@
 """convert and export."""
 
-from contextlib import AbstractContextManager
 from typing import Any
 
 import resnet_keras as rk
-from resnet_keras.detection.loading import holds_detector
 from resnet_keras.utils.tables import abridged
-from resnet_keras.weights.identify import WeightFile
-from resnet_keras.weights.opening import open_weights, resolve
-from resnet_keras_cli.commands.boxes import OLD_SETTINGS
 from resnet_keras_cli.commands.detector_files import (
     convert_detector,
     export_detector,
     has_settings_at_hand,
+    is_detector,
+    opened,
+    take_settings,
 )
 from resnet_keras_cli.commands.output import say
 from resnet_keras_cli.commands.rebuilding import Rebuilt, rebuild
@@ -20,7 +18,7 @@ from resnet_keras_cli.commands.targets import writing
 
 
 def convert(weights: str, target: str, backbone: bool = False, **stated: Any) -> None:
-    settings = _take_settings(stated)
+    settings = take_settings(stated)
     if not target.endswith((".h5", ".hdf5", ".keras")):
         raise ValueError(f"the target must end in .h5 or .keras, not {target}: for other formats, see export")
     if backbone and settings:
@@ -48,11 +46,11 @@ def convert(weights: str, target: str, backbone: bool = False, **stated: Any) ->
 
 
 def export(target: str, source: str | None = None, weights: str | None = None, **stated: Any) -> None:
-    settings = _take_settings(stated)
+    settings = take_settings(stated)
     if source and weights:
         raise ValueError(f"the weights are given twice, as {source} and as --weights {weights}")
     weights = source or weights or "imagenet"
-    if settings or holds_detector(weights) or _is_detector(weights, stated):
+    if settings or is_detector(weights, stated):
         _refuse_network(weights, stated)
         export_detector(weights, target, settings)
         return
@@ -68,21 +66,8 @@ def export(target: str, source: str | None = None, weights: str | None = None, *
     _describe(rebuilt)
 
 
-def _take_settings(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: options.pop(name) for name in OLD_SETTINGS if name in options}
-
-
-def _opened(weights: str, stated: dict[str, Any]) -> AbstractContextManager[WeightFile]:
-    return open_weights(resolve(weights, stated.get("variant"), stated.get("depth")), stated.get("part"))
-
-
-def _is_detector(weights: str, stated: dict[str, Any]) -> bool:
-    with _opened(weights, stated) as file:
-        return file.is_detector
-
-
 def _is_whole_old_detector(weights: str, stated: dict[str, Any]) -> bool:
-    with _opened(weights, stated) as file:
+    with opened(weights, stated) as file:
         return has_settings_at_hand(file)
 
 

@@ -155,8 +155,6 @@ def _learn(phases: Phases, schedules: pacing.Schedules, training: Annotations, h
         run.say(f"On images that it trained on, which flatters it: {in_short(scores)}")
         return
     best = BestEpoch(run, model, validating.SCORE_NAMES, score)
-    if run.earlier_epochs is not None:
-        best.begin()
     phases.train(schedules, best)
     best.restore(len(held_out))
 
