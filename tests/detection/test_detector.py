@@ -93,7 +93,8 @@ def test_an_export_gives_the_boxes_of_detect_at_any_size(name, trained, folder, 
         labels = [metadata["classes"][label] for label in outputs["labels"][kept]]
         assert_same_objects(outputs["boxes"][kept], outputs["scores"][kept], labels, trained.detect(image, 0.1)[0])
 
-    strip = pixels(3, 300, 1)
+    # In one row of pixels all boxes lie on a line, so suppression leaves about half of the places empty.
+    strip = pixels(1, 300, 1)
     (expected,), outputs = trained.detect(strip, min_score=0), find(strip)
     assert len(expected) == (outputs["labels"] >= 0).sum() == (outputs["scores"] > 0).sum() < 100
 

@@ -186,4 +186,4 @@ def _describe(
     if is_timed:
         duration = in_words(pacing.SECONDS_ON_A_CPU)
         run.say(f"This takes {duration}: less for few images, and more if one pass over them needs more")
-        run.say("For a longer run, or one that repeats exactly, set the number of epochs")
+        run.say("For a longer run, or one that takes the same steps each time, set the number of epochs")
