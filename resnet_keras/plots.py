@@ -109,7 +109,7 @@ def curves(folder: PathLike) -> Any:
     Args:
         folder: the run's, of `finetune` or of the detector's `train`.
     """
-    history = History(as_path(folder))
+    history = History.stored_in(as_path(folder))
     if not history.rows:
         raise FileNotFoundError(f"{folder} has no {TABLE}: a run writes one after its first epoch")
     return history.curves()

@@ -45,14 +45,39 @@ def test_detector(tmp_path):
     assert_close([found.boxes[:3], found.scores[:3]], [expected["boxes"], expected["scores"]], 1e-3)
 
 
-def test_a_stopped_run_resumes_to_the_model_that_its_release_would_have_trained(tmp_path, monkeypatch, capsys):
+@pytest.fixture
+def go_on(tmp_path, monkeypatch):
+    """The call that began the stopped run in the folder "run"."""
     monkeypatch.chdir(tmp_path)
     with tarfile.open(STORED / "run_format_1.tar.xz") as archive:
         archive.extractall(filter="data")
     options = {"epochs": 2, "batch_size": 4, "size": 32, "augment": False, "learning_rate": 1e-3}
-    model = rk.finetune("classes", "run", weights="start.h5", precision="float32", **options)
+    return partial(rk.finetune, "classes", "run", weights="start.h5", precision="float32", **options)
+
+
+def test_a_stopped_run_resumes_to_the_model_that_its_release_would_have_trained(go_on, tmp_path, capsys):
+    model = go_on()
     assert "Resuming stages at step 2 of 4" in capsys.readouterr().err
     assert_close(np.log(model(pixels())), np.load("logits.npy"), 1e-3)
+    go_on(epochs=3)  # The history that it has gained is its own.
+    assert [row.split(",")[1] for row in (tmp_path / "run/history.csv").read_text().splitlines()] == ["epoch", "2", "3"]
+
+
+@pytest.mark.parametrize("name", ["history.csv", "curves.png"])
+@pytest.mark.parametrize("state", ["stopped", "stopped before a checkpoint", "finished"])
+def test_the_users_own_curves_in_an_old_run_are_kept(name, state, go_on, tmp_path):
+    run = tmp_path / "run"
+    (run / name).write_text("mine\n1\n")
+    if state != "stopped":
+        for checkpoint in run.glob("*.npz"):
+            checkpoint.unlink()
+    if state == "finished":
+        unpack("classifier_0.1.keras", run).rename(run / "classifier.keras")
+        assert_close(go_on()(pixels()), np.load(STORED / "expected.npz")["logits"])
+    record = (run / "run.json").read_text()
+    with pytest.raises(FileExistsError, match=f"would replace run/{name}"):
+        go_on(epochs=3 if state == "finished" else 2)
+    assert ((run / name).read_text(), (run / "run.json").read_text()) == ("mine\n1\n", record)
 
 
 def test_a_stopped_detector_run_goes_on_from_its_weights(tmp_path, monkeypatch, capsys):

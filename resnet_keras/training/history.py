@@ -2,11 +2,11 @@
 
 import csv
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from resnet_keras.utils.files import atomic
 
-TABLE, PICTURE = "history.csv", "curves.png"
+HISTORY_FILES = TABLE, PICTURE = "history.csv", "curves.png"
 VALIDATION = "validation "  # in front of the names of scores on held-out images
 
 
@@ -14,12 +14,20 @@ class History:
     """Each row has the phase, the epoch counted over all phases, and figures by their names.
 
     Args:
-        folder: the run's. The rows that it holds already are read.
+        folder: the run's.
     """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.rows: list[dict[str, Any]] = _read(folder / TABLE) if (folder / TABLE).exists() else []
+        self.rows: list[dict[str, Any]] = []
+
+    @classmethod
+    def stored_in(cls, folder: Path) -> Self:
+        """With the rows that the folder holds already."""
+        history = cls(folder)
+        if (folder / TABLE).exists():
+            history.rows = _read(folder / TABLE)
+        return history
 
     @property
     def epochs(self) -> float:

@@ -12,7 +12,7 @@ import filelock
 import keras
 import numpy as np
 
-from resnet_keras.training import history
+from resnet_keras.training.history import HISTORY_FILES, History
 from resnet_keras.training.strategy import Devices
 from resnet_keras.utils import hardware
 from resnet_keras.utils.errors import WeightsError
@@ -21,10 +21,14 @@ from resnet_keras.utils.run_files import RECORD
 from resnet_keras.weights.formats.contents import reading
 
 FORMAT_VERSION = 3
+_FIRST_FORMAT_WITH_A_HISTORY = 3
 _PHASES = ("features", "head", "stages", "detector", "best")
 # A record has these beside its settings once a finished run has been asked for more epochs.
 _GOES_ON_FROM = "goes on from epoch"  # until those are done
 BEGAN_BY_THE_CLOCK = "began by the clock"
+# Format 1 stands for the network and the schedule too, so such a run stays in it, and notes this when it goes on.
+_HAS_A_HISTORY = "has a history"
+_NOTES = (_GOES_ON_FROM, BEGAN_BY_THE_CLOCK, _HAS_A_HISTORY)
 
 
 def read_record(folder: PathLike) -> tuple[int, dict[str, Any]] | None:
@@ -61,7 +65,6 @@ class Run:
 
     Attributes:
         history: the figures of its epochs.
-        earlier_epochs: those of the result that it goes on from, if it does.
     """
 
     def __init__(
@@ -78,7 +81,7 @@ class Run:
         self._settings, self._format_1 = json.loads(json.dumps([settings, format_1 or {}], default=str))
         self._lock = filelock.FileLock(self.folder / ".resnet-keras.lock")
         self._may_lengthen = may_lengthen
-        self.earlier_epochs: int | None = None
+        self.history = History(self.folder)
 
     def __enter__(self) -> Self:
         if self.chief:
@@ -105,55 +108,66 @@ class Run:
     def __exit__(self, *error: object) -> None:
         if self.chief and not self.result.exists() and not self._checkpoints():
             # There is nothing to resume, so the folder is free for another run.
-            for name in (RECORD, history.TABLE, history.PICTURE):
+            for name in (RECORD, *HISTORY_FILES):
                 (self.folder / name).unlink(missing_ok=True)
         self._lock.release()
 
     def _claim(self) -> None:
         """Record this run in a free folder, or make sure that the recorded run is this one."""
         if (recorded := read_record(self.folder)) is None:
-            others = (self.result, self.folder / history.TABLE, self.folder / history.PICTURE)
-            if any(path.exists() for path in others) or self._checkpoints():
+            if self.result.exists() or self._history_files() or self._checkpoints():
                 raise FileExistsError(f"{self.folder} holds another run's files: choose a new folder")
-            self.history, self._recorded = history.History(self.folder), {"format": FORMAT_VERSION} | self._settings
+            self._recorded: dict[str, Any] = {"format": FORMAT_VERSION} | self._settings
             self._write_record()
             return
         (version, before), now = recorded, self._settings
         if version == 1:  # That format has no `mirror`, so such a run goes on with either value.
             now = now | self._format_1 | {"mirror": None}
-        settings = [key for key in before | now if key not in (_GOES_ON_FROM, BEGAN_BY_THE_CLOCK)]
-        changed = [key for key in settings if before.get(key) != now.get(key)]
+        changed = [key for key in before | now if key not in _NOTES and before.get(key) != now.get(key)]
         if set(changed) - {"epochs"}:
             raise FileExistsError(f"{self.folder} holds another run (other {', '.join(changed)}): choose a new folder")
-        self.history, self._recorded = history.History(self.folder), {"format": version} | before
+        self._recorded = {"format": version} | before
+        if version >= _FIRST_FORMAT_WITH_A_HISTORY or _HAS_A_HISTORY in before:
+            self.history = History.stored_in(self.folder)
+        elif changed or not self.finished:
+            self._begin_a_history(version)
         if changed:
             self._lengthen(now["epochs"])
-        self.earlier_epochs = self._recorded.get(_GOES_ON_FROM)
+        if self._recorded != {"format": version} | before:
+            self._write_record()
         if version == 1:
             self.say(f"{self._record} knows its images and weights only by name: if they changed, use a new folder")
+
+    def _begin_a_history(self, version: int) -> None:
+        """An earlier format had none, so any file of those names is the user's own."""
+        if taken := self._history_files():
+            raise FileExistsError(f"the run would replace {taken[0]}, which it did not write: move that away")
+        self._recorded |= {_HAS_A_HISTORY: True} if version == 1 else {"format": FORMAT_VERSION}
 
     def _lengthen(self, epochs: int | None) -> None:
         is_timed = self._recorded["epochs"] is None
         planned = math.ceil(self.history.epochs) if is_timed else self._recorded["epochs"]
-        is_finished = self.result.exists() and _GOES_ON_FROM not in self._recorded
-        if is_timed and not is_finished:
+        if is_timed and not self.finished:
             raise FileExistsError(f"{self.folder} holds a run by the clock (other epochs): finish it without epochs")
         if epochs is None or epochs <= planned or not self._may_lengthen:
             raise FileExistsError(
                 f"{self.folder} holds a run of length {planned} (other epochs): ask for more, or choose a new folder"
             )
-        if is_finished:
+        if self.finished:
             self._recorded |= {_GOES_ON_FROM: planned} | ({BEGAN_BY_THE_CLOCK: True} if is_timed else {})
             for path in self._checkpoints() if self.chief else ():  # A kill at its very end may have left these.
                 path.unlink()
-        # Format 1 stands for the network and the schedule too, so such a run stays in it.
-        self._recorded |= {"epochs": epochs, "format": 1 if self._recorded["format"] == 1 else FORMAT_VERSION}
-        self._write_record()
+        self._recorded["epochs"] = epochs
 
     def _write_record(self) -> None:
         if self.chief:
             with atomic(self._record) as scratch:
                 scratch.write_text(json.dumps(self._recorded, indent=1))
+
+    @property
+    def earlier_epochs(self) -> int | None:
+        """Those of the result that it goes on from, if it does."""
+        return self._recorded.get(_GOES_ON_FROM)
 
     @property
     def finished(self) -> bool:
@@ -206,11 +220,14 @@ class Run:
                 self._write_record()
             for path in self._checkpoints():
                 path.unlink()
-        curves = f", with {history.TABLE} and {history.PICTURE} beside it" if self.history.rows else ""
+        curves = f", with {' and '.join(HISTORY_FILES)} beside it" if self.history.rows else ""
         self.say(f"Wrote {self.result}{curves}")
 
     def _path(self, phase: str) -> Path:
         return self.folder / f"{phase}.checkpoint.npz"
+
+    def _history_files(self) -> list[Path]:
+        return [path for name in HISTORY_FILES if (path := self.folder / name).exists()]
 
     def _checkpoints(self) -> list[Path]:
         return [self._path(phase) for phase in _PHASES if self.has(phase)]
