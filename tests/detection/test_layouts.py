@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from resnet_keras.detection import AnnotationError, read_annotations
+from resnet_keras.detection.data import finding
 from resnet_keras.utils.errors import NoSuchSplitError
 from tests.detection import shapes, tools
 from tests.detection.shapes import flat
@@ -241,3 +242,31 @@ def test_cocos_other_files_are_passed_over_but_not_labels_of_a_like_name(root):
     write(root / "stuff_1.xml", XML)
     write(root / "2.xml", XML)
     assert found(root, root) == "2.png stuff_1.png"
+
+
+@pytest.mark.parametrize(
+    ("image", "labels"),
+    [
+        ("{}/1.png", "{}/1.txt"),
+        ("{}/images/1.png", "{}/labels/1.txt"),
+        ("images/{}/1.png", "labels/{}/1.txt"),
+        ("{}/images/left/1.png", "{}/boxes.csv"),
+        ("frames/{}/images/1.png", "boxes.csv"),
+    ],
+)
+def test_each_of_many_videos_has_its_own_frame_and_they_are_not_all_compared(image, labels, root, monkeypatch):
+    videos = [f"video{number:02}" for number in range(30)]
+    for number, video in enumerate(videos):
+        (root / image.format(video)).parent.mkdir(parents=True)
+        Image.new("RGB", (8, 8), number).save(root / image.format(video))
+        if labels.endswith(".txt"):
+            write(root / labels.format(video), LINE)
+        elif "{}" in labels:
+            table(root / labels.format(video), "1.png")
+    if "{}" not in labels:
+        table(root / labels, " ".join(rf"D:\old\{video}\images\1.png" for video in videos))
+
+    compared, match = [], finding._Search._match
+    monkeypatch.setattr(finding._Search, "_match", lambda *given: compared.append(given) or match(*given))
+    assert found(root, root) == " ".join(map(image.format, videos))
+    assert len(compared) <= 2 * len(videos)

@@ -9,10 +9,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from functools import cache
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from resnet_keras.detection.data.folder import Folder, is_for_images, is_plain_name, split_named_in, without_roles
+from resnet_keras.detection.data.namesakes import Namesakes
 from resnet_keras.detection.data.records import Record
 from resnet_keras.utils.errors import AnnotationError
 from resnet_keras.utils.files import as_path, is_hidden
@@ -117,9 +119,7 @@ def _ever_wider(records: list[Record], folder: Folder) -> Iterator[Iterable[Path
 
 class _Search:
     def __init__(self, images: Iterable[Path], folder: Folder) -> None:
-        self._by_stem = defaultdict(list)
-        for image in sorted(images):
-            self._by_stem[image.stem.casefold()].append(image)
+        self._namesakes = Namesakes(images)
         self._split_of = cache(lambda path: split_named_in(*folder.parts_of(path)))
         self._nearness = cache(_nearness)
 
@@ -127,9 +127,13 @@ class _Search:
         stated, alias = PurePosixPath(record.stated.casefold()), PurePosixPath(record.alias.casefold())
         # Either name may come with or without the image's extension, as in `1.jpg.xml` or <filename>1</filename>.
         stems = sorted({stated.name, stated.stem, alias.name, alias.stem})
-        namesakes = (image for stem in stems for image in self._by_stem.get(stem, ()))
-        matches = {image: match for image in namesakes if (match := self._match(record, image, stated, alias.name))}
-        if not matches:
+
+        def among(groups: Iterable[list[Path]]) -> dict[Path, _Match]:
+            images = chain.from_iterable(groups)
+            return {image: match for image in images if (match := self._match(record, image, stated, alias.name))}
+
+        likeliest = (self._namesakes.likeliest(stem, record.source.parent, stated.parent) for stem in stems)
+        if not (matches := among(likeliest) or among(map(self._namesakes.all, stems))):
             return None
         best = max(matches.values())
         first, *rivals = (image for image, match in matches.items() if match == best)
