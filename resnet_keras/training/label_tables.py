@@ -4,13 +4,12 @@ import re
 import unicodedata
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
+from resnet_keras.training.listed_images import Finder, Row
 from resnet_keras.utils.delimited import DELIMITERS, MOST_TITLE_ROWS, Rows, plain_name, read_text, rows_of
 from resnet_keras.utils.errors import AnnotationError
-from resnet_keras.utils.files import as_path
-from resnet_keras.utils.images import SUFFIXES, image_files
-from resnet_keras.utils.splits import split_kind, split_kind_within
+from resnet_keras.utils.images import SUFFIXES
+from resnet_keras.utils.splits import split_kind
 
 Groups = dict[str, list[Path]]  # images, by their class
 
@@ -23,16 +22,10 @@ _COLUMNS = {
 }
 
 
-class _Row(NamedTuple):
-    where: str
-    stated: PurePosixPath
-    label: str
-
-
 def read_label_table(path: Path) -> dict[str, Groups]:
     """The images of "train", "val" and "test", as far as the table has them. Without splits, the one key is ""."""
     columns, width, lines = _header_and_lines(path)
-    rows_by_split: dict[str, list[_Row]] = defaultdict(list)
+    rows_by_split: dict[str, list[Row]] = defaultdict(list)
     for number, cells in lines:
         where, cells = f"{path}, line {number}", cells + [""] * (width - len(cells))
         if any(cells[width:]):
@@ -44,7 +37,7 @@ def read_label_table(path: Path) -> dict[str, Groups]:
         if split is None:
             raise AnnotationError(f"{where}: the split must be train, val or test, not {cell['split']!r}")
         if cell["path"] and (label := _label(cell["class"], where)):
-            rows_by_split[split].append(_Row(where, PurePosixPath(cell["path"].replace("\\", "/")), label))
+            rows_by_split[split].append(Row(where, PurePosixPath(cell["path"].replace("\\", "/")), label))
         elif split != "test":  # A competition's test images have no class.
             raise AnnotationError(f"{where}: the row has no {'class' if cell['path'] else 'path'}")
     if not rows_by_split:
@@ -52,9 +45,10 @@ def read_label_table(path: Path) -> dict[str, Groups]:
     _refuse_two_spellings([row for rows in rows_by_split.values() for row in rows])
 
     splits: dict[str, Groups] = {split: {} for split in rows_by_split}
-    first_rows: dict[Path, tuple[str, _Row]] = {}
+    first_rows: dict[Path, tuple[str, Row]] = {}
+    finder = Finder(path)
     for split, rows in rows_by_split.items():
-        for row, image in zip(rows, _find_images(rows, path, split), strict=True):
+        for row, image in zip(rows, finder.images_of(rows, split), strict=True):
             first_split, first = first_rows.setdefault(image.resolve(), (split, row))
             if (first_split, first.label) != (split, row.label):
                 raise AnnotationError(f"{row.where}: {image} has another class or split in {first.where}")
@@ -106,55 +100,12 @@ def _columns_in(cells: list[str], where: str) -> dict[str, int]:
     return columns
 
 
-def _refuse_two_spellings(rows: list[_Row]) -> None:
+def _refuse_two_spellings(rows: list[Row]) -> None:
     """`cat` and `Cat` may be a slip. Single letters, as in a table of handwriting, are surely two classes."""
-    first_rows: dict[str, _Row] = {}
+    first_rows: dict[str, Row] = {}
     for row in rows:
         first = first_rows.setdefault(row.label.casefold(), row)
         if first.label != row.label and len(row.label) > 1:
             raise AnnotationError(
                 f"{row.where}: {row.label!r} is spelt {first.label!r} in {first.where}: make them equal, or more unlike"
             )
-
-
-def _find_images(rows: list[_Row], table: Path, split: str) -> list[Path]:
-    """The stated paths, from the table's folder or the working one. Or else the one folder below that has them all."""
-    for start in (table.parent, Path()):
-        paths = [start / as_path(row.stated) for row in rows]
-        if all(path.is_file() for path in paths):
-            return paths
-    layouts = _layouts(rows, table.parent)
-    whole = {root: paths for root, paths in layouts if None not in paths}
-    own_split = split or split_kind_within(table.stem)
-    fitting = [root for root in whole if own_split and split_kind_within(root.name) == own_split] or list(whole)
-    if len({tuple(whole[root]) for root in fitting}) > 1:
-        raise AnnotationError(f"{table}: its images are in both {fitting[0]} and {fitting[-1]}: give their whole paths")
-    if fitting:
-        return list(filter(None, whole[fitting[0]]))
-    nearest = min((paths for _, paths in layouts), key=lambda paths: paths.count(None), default=[None])
-    missing = rows[nearest.index(None)]
-    raise AnnotationError(f"{missing.where}: there is no image {missing.stated} with the others, below {table.parent}")
-
-
-def _layouts(rows: list[_Row], folder: Path) -> list[tuple[Path, list[Path | None]]]:
-    """Each folder that has the first row's image, with what it has for every row.
-
-    A stated path may lack its extension, begin with another computer's folders, or leave out a folder for its class.
-    """
-    images: dict[str, list[Path]] = defaultdict(list)
-    for image in sorted(image_files(folder)):
-        for name in (image, image.with_suffix("")):
-            images[name.as_posix().casefold()].append(image)
-
-    def only_image(path: Path) -> Path | None:
-        found = images.get(path.as_posix().casefold(), [])
-        return found[0] if len(found) == 1 else None
-
-    layouts = []
-    for root in dict.fromkeys(parent for found in images.values() for parent in found[0].parents):
-        for kept in range(len(rows[0].stated.parts), 0, -1):
-            if only_image(root.joinpath(*rows[0].stated.parts[-kept:])):
-                layouts.append((root, [only_image(root.joinpath(*row.stated.parts[-kept:])) for row in rows]))
-        if only_image(root / rows[0].label / rows[0].stated.name):
-            layouts.append((root, [only_image(root / row.label / row.stated.name) for row in rows]))
-    return layouts

@@ -40,6 +40,17 @@ def test_any_way_of_saving_gives_the_same_images(folder, delimiter, header, path
     assert read(folder, text) == {"": expected}
 
 
+@pytest.mark.parametrize("path", ["D:/old/{0}/{1}.jpg", "{1}.jpg"])
+def test_classes_whose_images_have_the_same_names(path, tmp_path):
+    expected = {label: [tmp_path / label / f"{number}.jpg" for number in (1, 2)] for label in ("cat", "cow", "dog")}
+    for label, images in expected.items():
+        (tmp_path / label).mkdir()
+        for image in images:
+            image.touch()
+    lines = [f"{path.format(label, number)},{label}" for label in expected for number in (1, 2)]
+    assert read(tmp_path, "\n".join(lines)) == {"": expected}
+
+
 def test_a_number_is_one_class_however_it_is_written(folder):
     text = "Cells,,\ntrain/cat/1.jpg,10,\ntrain/cat/2.jpg,10.0,\ntrain/dog/1.jpg,1.0E+01,\ntrain/dog/3.jpg,\uff110,"
     assert list(read(folder, text)[""]) == ["10"]
@@ -59,6 +70,7 @@ def test_splits_are_kept_apart(folder):
         ("path,label\n1.jpg,cat\n3.jpg,dog", "in both"),
         ("path,label\ntrain/cat/1.jpg,cat\ntrain/cat/9.jpg,dog", "line 3: there is no image"),
         ("train/cat/1.jpg,cat\ntrain/cat/1.jpg,dog", "another class"),
+        ("D:/train/cat/2.jpg,cat\nD:/train/cat/2.jpg,dog", "line 2: .* has another class in .*line 1"),
         ("train/cat/1.jpg,cat\ntrain/cat/2.jpg,Cat", "is spelt"),
         ("train/cat/1.jpg,cat\ntrain/cat/2.jpg,", "no class"),
         ("train/cat/1.jpg,cat\ntrain/cat/2.jpg,cat,dog", "expected 2 fields"),
