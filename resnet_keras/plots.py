@@ -76,7 +76,7 @@ def activation_map(
         pixels: what the model takes, if it does not normalise its own input, such as "caffe". See `resnet`.
     """
     classes: list[Any] = list(index) if isinstance(index, list | tuple) and index else [index]
-    explanations = [explain(model, image, one, stage, pixels) for one in classes]
+    explanations = explain(model, image, classes, stage, pixels)
     figure, axes = _panels(1, 1 + len(classes))
     for panel in axes[0]:
         panel.imshow(explanations[0].seen, cmap="gray")

@@ -1,6 +1,7 @@
 """Grad-CAM, from Selvaraju et al., "Visual Explanations from Deep Networks via Gradient-based Localization"."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import keras
@@ -50,13 +51,13 @@ def activation_map(
         >>> rk.activation_map(rk.ResNet18(), rk.SAMPLE_PHOTO, "tabby", "C4").shape
         (14, 14)
     """
-    return explain(model, image, index, stage, pixels).heat
+    return explain(model, image, [index], stage, pixels)[0].heat
 
 
 def explain(
-    model: keras.Model, image: Any, index: int | str | None, stage: str | None, pixels: StatedPixels | None
-) -> Explanation:
-    """`activation_map`, with what a picture of it needs."""
+    model: keras.Model, image: Any, classes: list[int | str | None], stage: str | None, pixels: StatedPixels | None
+) -> list[Explanation]:
+    """`activation_map` for each of these classes, with what a picture of it needs."""
     model = taking_photos(model, stated_pixels(pixels))
     graph, steps = ModelGraph(model), StepGraph(whole_graph(model))
     graph.require_one_resnet()
@@ -66,20 +67,22 @@ def explain(
     seen, labels = as_seen(model, image), graph.labels() or []
     if units == 1 and labels:
         labels = [f"not {labels[0]}", labels[0]]
-    wanted = None if index is None else _index_of(index, labels, max(units, 2))
-
+    indices = [None if one is None else _index_of(one, labels, max(units, 2)) for one in classes]
     features, scores_from = _split_at(steps, tapped, ops.convert_to_tensor(seen[None]))
 
-    def score(features: Tensor) -> tuple[Tensor, Tensor]:
+    def score(wanted: int | None, features: Tensor) -> tuple[Tensor, Tensor]:
         logits = scores_from(features)[0]
         logits = ops.concatenate([-logits, logits]) if units == 1 else logits
         chosen = ops.argmax(logits) if wanted is None else wanted
         return logits[chosen], chosen
 
-    gradient, chosen = _gradient(score, features)
-    features, gradient = (np.asarray(array, np.float32)[0] for array in (features, gradient))
-    heat = np.maximum(features @ gradient.mean(axis=(0, 1)), 0)
-    return Explanation(seen, heat / (heat.max() or 1), labels[int(chosen)] if labels else f"class {int(chosen)}")
+    def explanation(wanted: int | None) -> Explanation:
+        gradient, chosen = _gradient(partial(score, wanted), features)
+        maps, slopes = (np.asarray(array, np.float32)[0] for array in (features, gradient))
+        heat = np.maximum(maps @ slopes.mean(axis=(0, 1)), 0)
+        return Explanation(seen, heat / (heat.max() or 1), labels[int(chosen)] if labels else f"class {int(chosen)}")
+
+    return list(map(explanation, indices))
 
 
 def _index_of(index: int | str, labels: list[str], count: int) -> int:

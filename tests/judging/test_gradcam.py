@@ -46,6 +46,14 @@ def test_a_nested_backbone_with_a_deep_head(stage, layer, ending):
         )
 
 
+def test_a_picture_of_several_classes_shows_the_map_of_each():
+    model = tiny(classes=["cat", "cow", "dog"])
+    _, *panels = rk.plots.activation_map(model, IMAGE, ["dog", 0], "C3").axes
+    assert [panel.get_title() for panel in panels] == ["dog", "cat"]
+    for panel, index in zip(panels, (2, 0), strict=True):
+        assert_close(panel.images[-1].get_array(), rk.activation_map(model, IMAGE, index, "C3"))
+
+
 def test_a_single_unit_has_two_classes():
     model = tiny(classes=1, classifier_activation="sigmoid")
     kernel, _ = model.layers[-1].get_weights()
