@@ -25,7 +25,7 @@ from resnet_keras.training.folders import ClassFolders, Examples, read_class_fol
 from resnet_keras.training.heads import train_head
 from resnet_keras.training.inputs import digest, read_inputs
 from resnet_keras.training.objective import SCORE_NAMES, training_figures, validation_scores
-from resnet_keras.training.run import Run
+from resnet_keras.training.run import Run, read_record
 from resnet_keras.training.schedule import Schedule
 from resnet_keras.training.steps import Task
 from resnet_keras.training.strategy import Devices, Strategy, training_precision
@@ -98,6 +98,8 @@ def finetune(
     sizes: list[tuple[int, int]] = all_or_error(paths, read_ahead(upright_size, paths, 64))
     has_stated_epochs = epochs is not None
     epochs = min(math.ceil(2000 / len(data.train)), 10) if epochs is None else epochs
+    if not stages and (record := read_record(out)):
+        epochs = record[1].get("epochs", epochs)  # They count only for stages, so here they make no other run.
     batch_size, precision = batch_size or 16 * devices.count, training_precision(precision)
     inputs = read_inputs(weights, paths, value_range, part)
     labels = [data.classes[label] for _, label in data.train + data.validation]

@@ -60,6 +60,14 @@ def test_finetuning_keeps_its_best_epoch_and_goes_on_from_it(folder, tmp_path, m
             jobs.finetune(folder, tmp_path, epochs=epochs)
 
 
+def test_a_head_that_trained_alone_is_finished_whatever_the_epochs(folder, tmp_path, capsys):
+    first = jobs.finetune(folder, tmp_path, trainable=False)
+    for epochs in (1, 9):
+        again = jobs.finetune(folder, tmp_path, trainable=False, epochs=epochs)
+        assert "already trained" in capsys.readouterr().err
+        assert same_weights(again.get_weights(), first.get_weights())
+
+
 def test_a_detector_that_trained_by_the_clock_goes_on_for_more_epochs(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(pacing, "SECONDS_ON_A_CPU", 1e-9)
     first = jobs.detect(folder, tmp_path, epochs=None, trainable=False, learning_rate=1e-3)
