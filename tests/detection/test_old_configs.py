@@ -91,3 +91,9 @@ def test_a_blank_line_that_was_trained_as_a_class_keeps_its_place(tmp_path):
     (path := tmp_path / "classes.txt").write_text("cat\n\ndog\n")
     assert read_class_list(path, 2, None).classes == ["cat", "dog"]
     assert read_class_list(path, 3, None).classes == ["cat", "blank line 2", "dog"]
+
+
+def test_names_in_another_encoding_are_refused_and_not_garbled(tmp_path):
+    (path := tmp_path / "classes.txt").write_text("caf\u00e9\nth\u00e9\n", "cp1252")
+    with pytest.raises(ValueError, match="save it as UTF-8"):
+        read_class_list(path, 2, None)

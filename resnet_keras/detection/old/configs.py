@@ -9,6 +9,7 @@ from resnet_keras.detection.canvas import LARGEST_SIZE
 from resnet_keras.detection.data.class_lists import is_class_list
 from resnet_keras.detection.old.pickles import MOST_BYTES, read_pickled_config
 from resnet_keras.detection.old.projects import STRIDE, Choices
+from resnet_keras.utils.delimited import read_text
 from resnet_keras.utils.errors import WeightsError
 from resnet_keras.utils.files import is_hidden
 from resnet_keras.utils.pixels import PIXELS
@@ -96,7 +97,7 @@ def _class_names(path: Path, classes: int) -> list[str]:
     """The project counts a blank line as a class, so such lines stay if the checkpoint has room for just them."""
     if path.stat().st_size > MOST_BYTES:
         raise WeightsError(f"it is past the limit of {MOST_BYTES:,} bytes for a list of classes")
-    lines = [line.strip() for line in path.read_text("utf-8-sig", "replace").splitlines()]
+    lines = [line.strip() for line in read_text(path).splitlines()]
     if len(lines) == classes:
         return [line or f"blank line {number}" for number, line in enumerate(lines, 1)]
     return [line for line in lines if line]
