@@ -1,5 +1,6 @@
 """python -m benchmarks.old_detector CHECKOUT CHECKPOINT PHOTOS: `detect` beside a migrated checkout's test script."""
 
+import os
 import re
 import subprocess
 import sys
@@ -22,7 +23,9 @@ photos, detector = rk.list_images(folder), rk.detection.load(checkpoint)
 def script():
     """The times that the script prints for each photo. They leave out its start and the writing of its pictures."""
     command = [sys.executable, "test_frcnn.py", "--path", folder]
-    printed = subprocess.run(command, cwd=checkout, check=True, capture_output=True, text=True).stdout
+    # It runs one image at a time, so where oneDNN has to be turned on, the script is far quicker without.
+    environment = {name: value for name, value in os.environ.items() if name != "TF_ENABLE_ONEDNN_OPTS"}
+    printed = subprocess.run(command, cwd=checkout, env=environment, check=True, capture_output=True, text=True).stdout
     return list(map(float, re.findall(r"Elapsed time = (\S+)", printed)))
 
 

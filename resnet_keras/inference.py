@@ -11,7 +11,7 @@ import numpy as np
 
 from resnet_keras.fast.cache import FrozenCache
 from resnet_keras.fast.predictor import PRECISIONS, Predictor
-from resnet_keras.fast.programs import without_tf32
+from resnet_keras.fast.programs import never_alone, without_tf32
 from resnet_keras.fast.shapes import BATCH_SIZES
 from resnet_keras.fast.streaming import stream
 from resnet_keras.graph.front import front_of
@@ -265,12 +265,12 @@ def _runner(
     is_first_call, has_many_images = model not in _compiled, len(sources) > _FEW_IMAGES
     cache = _compiled.setdefault(model, FrozenCache())
     if is_first_call and not has_many_images and precision == "float32" and not hardware.on_jax():
-        return partial(_run_uncompiled, part(model))
+        return never_alone(partial(_run_uncompiled, part(model)))
     # Full batches run as fast with a quick start as without.
     key = (part, precision, has_many_images)
     return cache.get(model, key, lambda: Predictor(part(model), precision, quick_start=has_many_images))
 
 
-def _run_uncompiled(model: keras.Model, batch: np.ndarray) -> Any:
+def _run_uncompiled(model: keras.Model, batch: np.ndarray) -> list[Tensor]:
     with without_tf32():
-        return model(keras.ops.cast(keras.ops.convert_to_tensor(batch), "float32"), training=False)
+        return keras.tree.flatten(model(keras.ops.cast(keras.ops.convert_to_tensor(batch), "float32"), training=False))

@@ -5,6 +5,7 @@ It is a package of its own so that it can answer `--help` at once, and silence T
 
 import logging
 import os
+import platform
 import sys
 import warnings
 from collections.abc import Sequence
@@ -12,13 +13,20 @@ from collections.abc import Sequence
 from resnet_keras_cli import watchdog
 from resnet_keras_cli.parser import parse
 
+# On Linux, TensorFlow uses oneDNN's kernels only on recent processors, though these commands gain as much on older
+# ones. The others run plain Keras models on one image, at which oneDNN is very slow there.
+_ON_THE_FAST_PATH = ("classify", "detect", "embed", "evaluate", "finetune", "train")
+
 
 def main() -> int:
     # Otherwise TensorFlow and JAX take nearly all of every card's memory at the start.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    command = next(iter(sys.argv[1:]), None)
+    if command in _ON_THE_FAST_PATH and platform.machine() == "x86_64":
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if not os.environ.get("RESNET_KERAS_DEBUG"):
-        is_training = sys.argv[1:2] in (["train"], ["finetune"])
+        is_training = command in ("train", "finetune")
         _silence_libraries("lower --batch-size or --size" if is_training else "close other programs")
     return run(sys.argv[1:])
 

@@ -21,12 +21,12 @@ def pytest_ignore_collect(collection_path):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    """Where ../shared exists, all data should be at hand. Only a missing GPU or an optional package excuses a test."""
+    """Where ../shared exists, all data is at hand. Only missing hardware or an optional package excuses a test."""
     report = yield
     if (
         report.skipped
         and SHARED.parent.is_dir()
-        and not re.search("no GPU|could not import", reason := report.longrepr[2])
+        and not re.search("no GPU|needs x86|could not import", reason := report.longrepr[2])
     ):
         report.outcome, report.longrepr = "failed", f"../shared exists, so this test may not be skipped. {reason}"
     return report

@@ -1,12 +1,15 @@
 """The choices that depend on the machine, on machines that are pretended."""
 
+import os
 import platform
+import sys
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
+import resnet_keras_cli
 from resnet_keras.fast.programs import Input, Program, without_tf32
 from resnet_keras.training.strategy import training_precision
 from resnet_keras.utils import hardware
@@ -49,6 +52,42 @@ def test_an_unseen_card_gets_advice_that_can_work(system, device_file, advice, m
         patch.setattr(hardware.Path, "exists", lambda path: path.name == device_file)
         line = hardware.describe()
     assert advice in line
+
+
+@pytest.mark.parametrize(
+    ("system", "flags", "setting", "has_gaps"),
+    [
+        ("Linux", "avx2", None, False),
+        ("Linux", "avx2", "1", True),
+        ("Linux", "avx2 avx_vnni", None, True),
+        ("Linux", "avx2 avx_vnni", "0", False),
+        ("Linux", "avx2 avx512_vnni", None, False),
+        ("Windows", "", None, True),
+    ],
+)
+def test_where_onednn_has_gaps(system, flags, setting, has_gaps, monkeypatch):
+    monkeypatch.setattr(hardware, "gpus", list)
+    monkeypatch.setattr(hardware, "_cpu_info", lambda: {"flags": flags})
+    monkeypatch.setattr(platform, "system", lambda: system)
+    monkeypatch.setattr(os, "environ", {"TF_ENABLE_ONEDNN_OPTS": setting} if setting else {})
+    assert hardware.onednn_has_gaps() == has_gaps
+
+
+@pytest.mark.parametrize(
+    ("command", "machine", "setting", "expected"),
+    [
+        ("train", "x86_64", {}, "1"),
+        ("train", "x86_64", {"TF_ENABLE_ONEDNN_OPTS": "0"}, "0"),
+        ("train", "aarch64", {}, None),
+        ("export", "x86_64", {}, None),
+    ],
+)
+def test_which_commands_turn_onednn_on(command, machine, setting, expected, monkeypatch):
+    monkeypatch.setattr(platform, "machine", lambda: machine)
+    monkeypatch.setattr(os, "environ", {"RESNET_KERAS_DEBUG": "1"} | setting)
+    monkeypatch.setattr(sys, "argv", ["resnet-keras", command])
+    monkeypatch.setattr(resnet_keras_cli, "run", lambda _: os.environ.get("TF_ENABLE_ONEDNN_OPTS"))
+    assert resnet_keras_cli.main() == expected
 
 
 @pytest.mark.parametrize("exact", [False, True])

@@ -9,6 +9,7 @@ from keras import ops
 
 from resnet_keras.network.base import Shape, Tensor
 from resnet_keras.network.normalization import FixedBatchNormalization, scale_and_shift
+from resnet_keras.utils import hardware
 
 
 @dataclass
@@ -77,11 +78,19 @@ class FoldedConv(RewrittenConv):
     def __init__(self, fold: Fold, dtype: str) -> None:
         super().__init__(fold, dtype)
         self.conv, self.norm = fold.conv, fold.norm
+        keeps_size = fold.padding == "same" and fold.strides == (1, 1)
+        self._adds_rows = keeps_size and fold.size[0] > 1 and hardware.onednn_has_gaps()
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         if training and self.norm is not None and not is_fixed(self.norm):
             raise ValueError(f"{self.norm.name} was thawed after rk.optimize folded it: call rk.optimize again")
-        return self.convolve(inputs, *kernel_and_bias(self.conv, self.norm))
+        kernel, bias = kernel_and_bias(self.conv, self.norm)
+        if not self._adds_rows:
+            return self.convolve(inputs, kernel, bias)
+        # A low map gets rows of zeros, as the conv's own padding would be. A higher one is not even copied.
+        batch, rows, columns, _ = ops.shape(inputs)
+        padded = ops.pad(inputs, [(0, 0), (0, ops.maximum(self.kernel_size[0] - rows, 0)), (0, 0), (0, 0)])
+        return ops.slice(self.convolve(padded, kernel, bias), (0, 0, 0, 0), (batch, rows, columns, self.filters))
 
 
 class FrozenConv(RewrittenConv):

@@ -10,7 +10,7 @@ import numpy as np
 from keras import ops
 
 from resnet_keras.network.base import Shape, Tensor
-from resnet_keras.utils.hardware import on_jax
+from resnet_keras.utils.hardware import on_jax, onednn_has_gaps
 from resnet_keras.utils.keras_internals import safe_for_threads
 
 
@@ -28,7 +28,8 @@ class Program:
         function: takes a tensor for each input, and gives a list of tensors.
         inputs: what it takes. `keras.Input`s serve too.
         xla: whether XLA compiles it, which it does anew for each shape. Otherwise one graph serves all shapes.
-        variables: those that the function reads. It follows their values without compiling again.
+        variables: those that the function reads. It follows their values without compiling again. Each output
+            must then have the batch as its first axis, if there are inputs.
         exact: whether float32 keeps all its digits on a GPU. See `without_tf32`.
     """
 
@@ -47,6 +48,8 @@ class Program:
 
         self.xla = xla
         self._run = _for_jax(on_device, variables) if on_jax() else _for_tensorflow(on_device, inputs, xla)
+        if variables and not xla:
+            self._run = never_alone(self._run)
         self._dtypes = [x.dtype for x in inputs]
         self._precision = without_tf32 if exact else nullcontext
         self._compiling = threading.Lock()
@@ -109,6 +112,20 @@ def _for_jax(function: Callable[..., Any], variables: Sequence[keras.Variable]) 
 def padded(array: np.ndarray, count: int) -> np.ndarray:
     """A batch filled up to `count` rows with copies of its last one, so that it needs no program of its own."""
     return array if len(array) == count else array.take(np.arange(count), axis=0, mode="clip")
+
+
+def never_alone(run: Callable[..., Sequence[Tensor]]) -> Callable[..., Sequence[Tensor]]:
+    """A function on batches whose kernels are no constants. Where that is quicker, it runs a single image twice."""
+    if not onednn_has_gaps():
+        return run
+
+    def run_in_company(*arrays: np.ndarray) -> Sequence[Tensor]:
+        if {len(array) for array in arrays} != {1}:
+            return run(*arrays)
+        outputs = map(np.asarray, run(*(padded(array, 2) for array in arrays)))
+        return [output[: len(output) // 2] if output.ndim else output for output in outputs]
+
+    return run_in_company
 
 
 class _TensorFlowTf32:

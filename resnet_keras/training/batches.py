@@ -30,11 +30,17 @@ class Steps:
         """The batch of one step, or a part of it."""
         raise NotImplementedError
 
-    def on_device(self, steps: range, part: slice = WHOLE) -> Generator[Any, None, None]:
-        """The batches of these steps as tensors. Other threads make and copy them while the network runs."""
+    def on_device(self, steps: range, part: slice = WHOLE, twice: bool = False) -> Generator[Any, None, None]:
+        """The batches of these steps as tensors. Other threads make and copy them while the network runs.
+
+        With `twice`, each example is followed by its copy, which leaves a mean over the batch as it is.
+        """
+
+        def to_tensor(array: np.ndarray) -> Any:
+            return keras.ops.convert_to_tensor(np.repeat(array, 2, axis=0) if twice else array)
 
         def send(step: int) -> Any:
-            return keras.tree.map_structure(keras.ops.convert_to_tensor, self.at(step, part))
+            return keras.tree.map_structure(to_tensor, self.at(step, part))
 
         threads = min(hardware.cores(), 16)
         return ahead_of_time(send, steps, threads + 1, threads)

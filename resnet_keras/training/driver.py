@@ -36,6 +36,7 @@ def fit(
     on from `epochs_before`, or leaves them out if that is None.
     """
     own_part = run.devices.own_part(batches.size)
+    twice = batches.size == run.devices.count and not task.xla and hardware.onednn_has_gaps()
     step, seconds = _resume(run, phase, task, schedule)
     train = JaxStep(task) if hardware.on_jax() else TensorFlowStep(task, run.devices)
     clock = _Clock(seconds)
@@ -44,7 +45,7 @@ def fit(
     with (
         out_of_memory("train in a new folder with a lower --batch-size or --size"),
         closing(Progress(phase, step, seconds, schedule, batches.size, quiet=not run.chief)) as progress,
-        closing(batches.on_device(range(step, schedule.steps), own_part)) as upcoming,
+        closing(batches.on_device(range(step, schedule.steps), own_part, twice)) as upcoming,
     ):
         while done < 1:
             try:

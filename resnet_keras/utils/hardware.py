@@ -12,6 +12,8 @@ import keras
 
 # TensorFlow's CPU kernels for these types come from oneDNN, and are quick only with one of these x86 extensions.
 _CPU_FLAGS = {"bfloat16": {"avx512_bf16", "amx_bf16"}, "float16": {"avx512_fp16", "amx_fp16"}}
+# Unless it is told to, TensorFlow on Linux uses oneDNN only with one of these.
+_FLAGS_FOR_ONEDNN = {"avx_vnni", "avx512_vnni", "avx512_bf16", "amx_tile", "amx_int8", "amx_bf16"}
 _GPU_CAPABILITY = {"bfloat16": (8, 0), "float16": (7, 0)}
 
 
@@ -33,6 +35,27 @@ def _cpu_info() -> dict[str, str]:
     path = Path("/proc/cpuinfo")
     lines = path.read_text().splitlines() if path.exists() else []
     return {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+
+
+def _cpu_flags() -> set[str]:
+    return set(_cpu_info().get("flags", "").split())
+
+
+def _uses_onednn() -> bool:
+    if on_jax():
+        return False
+    if setting := os.environ.get("TF_ENABLE_ONEDNN_OPTS"):
+        return setting.lower() not in ("0", "false")
+    return platform.system() == "Windows" or bool(_FLAGS_FOR_ONEDNN & _cpu_flags())
+
+
+def onednn_has_gaps() -> bool:
+    """Whether oneDNN is in use without AVX-512, where two cases get its reference code, which is far too slow.
+
+    One is a conv on a batch of one, unless its kernel is a constant. The other is the gradient of a kernel that has
+    more rows than its input.
+    """
+    return _uses_onednn() and "avx512_vnni" not in _cpu_flags() and not gpus()
 
 
 def gpus() -> list[Gpu]:
@@ -73,8 +96,7 @@ def has_hardware_for(precision: str) -> bool:
         return True
     if found := gpus():
         return all((gpu.capability or ()) >= _GPU_CAPABILITY[precision] for gpu in found)
-    uses_onednn = not on_jax() and os.environ.get("TF_ENABLE_ONEDNN_OPTS", "1").lower() not in ("0", "false")
-    return uses_onednn and bool(_CPU_FLAGS[precision] & set(_cpu_info().get("flags", "").split()))
+    return _uses_onednn() and bool(_CPU_FLAGS[precision] & _cpu_flags())
 
 
 def warn_if_slow(precision: str) -> None:
