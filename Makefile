@@ -1,15 +1,19 @@
 PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Two processes share the work, so neither may take a whole GPU.
+PYTEST := TF_FORCE_GPU_ALLOW_GROWTH=true $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test lint notebooks
+.PHONY: demo test test-slow lint notebooks
 
 demo: $(VENV)/.base
 	$(BIN)/resnet-keras classify
 
-# Two processes share the work, so neither may take a whole GPU.
 test: $(VENV)/.dev
-	TF_FORCE_GPU_ALLOW_GROWTH=true $(BIN)/pytest -n 2 --dist loadfile
+	$(PYTEST) -m 'not slow'
+
+test-slow: $(VENV)/.dev
+	$(PYTEST) -m slow
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

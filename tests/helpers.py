@@ -103,6 +103,11 @@ def start_python(code, *arguments, **environment):
     )
 
 
+def start_jax(code, *arguments, **environment):
+    """Tiny networks spend nearly all their time compiling, so XLA is told not to polish its machine code."""
+    return start_python(code, *arguments, KERAS_BACKEND="jax", JAX_DISABLE_MOST_OPTIMIZATIONS="1", **environment)
+
+
 def finish(process):
     try:
         out, errors = process.communicate(timeout=300)

@@ -23,6 +23,7 @@ from tests.reference import weights_of
 from tests.weights import writing as w
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by_keras", [False, True])
 @pytest.mark.parametrize(("sampling", "suffix"), [("tf1", ""), ("tf2", "_tf2")])
 def test_gives_the_originals_numbers_whole_and_split(sampling, suffix, by_keras, tmp_path):
@@ -185,6 +186,7 @@ def test_alternating_training_on_changing_sizes(monkeypatch):
     assert (np.array(losses[-1]) < 0.8 * np.array(losses[0])).all()
 
 
+@pytest.mark.slow
 def test_xla_is_used_only_on_request_and_trains_alike(monkeypatch):
     def two_steps(jit_compile):
         model, x = randomise(detector()), inputs()

@@ -25,6 +25,7 @@ def migrated(folder, capture, command=("git", "apply")):
     return errors.decode()
 
 
+@pytest.mark.slow
 def test_a_migrated_checkout_trains_saves_and_tests_and_hides_no_failure(tmp_path, capsysbinary):
     write_checkout(tmp_path)
     migrated(tmp_path, capsysbinary)

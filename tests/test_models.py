@@ -34,6 +34,7 @@ def test_blocks_by_hand_default_to_the_keras_frcnn_network():
     assert_close(model(x), reference.forward(reference.weights_of(model), x, "keras-frcnn"), 1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("depth", [50, 101, 152])
 def test_equals_keras_applications(depth, tmp_path):
     theirs = randomise(getattr(keras.applications, f"ResNet{depth}")(weights=None, include_top=False))
@@ -145,6 +146,7 @@ def test_mixed_precision(mixed):
     assert_close(low, tiny()(pixels()), 0.05)
 
 
+@pytest.mark.slow
 def test_reloads_in_a_new_process_with_all_it_knew(tmp_path):
     names = list("abcde")
     model = tiny("keras-frcnn", classes=names)

@@ -22,13 +22,13 @@ def photos():
 
 
 @needs_shared
-@pytest.mark.parametrize("converted", [False, True])
 @pytest.mark.parametrize("preset", ["resnet50.a1_in1k", "resnet50.tv_in1k", "resnet18.a1_in1k"])
-def test_presets_equal_timm(preset, converted, tmp_path):
-    (paths, expected), weights = photos(), str(tmp_path / "w.h5") if converted else preset
-    if converted:
-        assert run(["convert", preset, weights]) == 0
-    model = rk.resnet(weights=weights, classifier_activation=None)
+def test_presets_equal_timm_and_convert_unchanged(preset, tmp_path):
+    (paths, expected), weights = photos(), str(tmp_path / "w.h5")
+    assert run(["convert", preset, weights]) == 0
+    model, unconverted = (rk.resnet(weights=one, classifier_activation=None) for one in (weights, preset))
+    assert_close(model.get_weights(), unconverted.get_weights(), 0)
+    assert rk.classify(model, paths[:4]) == rk.classify(unconverted, paths[:4])
     crops = np.stack([prepare(path, PRESETS[preset].pixels, (224, 224, 3)) for path in paths[:16]])
     assert_close(model(crops), expected[f"{preset}/logits"])
     best = [predictions[0].index for predictions in rk.classify(model, paths)]

@@ -16,7 +16,7 @@ from resnet_keras_cli import run
 from tests.detection import old_scripts
 from tests.detection.old_files import CLASSES, CONFIG, pickled, trained
 from tests.frcnn_models import NN
-from tests.helpers import SHARED, TINY, TINY_BASIC, finish, needs_shared, start_python, tiny, unpacked
+from tests.helpers import SHARED, TINY, TINY_BASIC, finish, needs_shared, start_jax, tiny, unpacked
 from tests.reference import weights_of
 from tests.weights import writing as w
 
@@ -161,11 +161,12 @@ def test_what_cannot_run_is_refused_by_name(checkpoint, model):
             detection.load(w.classic("other.hdf5", layers, version="2.2.4"))
 
 
+@pytest.mark.slow
 def test_jax_gives_the_same_boxes(checkpoint, model, tmp_path):
     code = """
 import json, sys, tests.helpers, resnet_keras as rk
 detector = rk.detection.load(sys.argv[1])
 print(json.dumps([(x.score, detector.classes.index(x.label), x.box) for x in detector.detect(sys.argv[2], 0)[0]]))
 """
-    out = finish(start_python(code, tmp_path / checkpoint, tmp_path / "photo.png", KERAS_BACKEND="jax"))
+    out = finish(start_jax(code, tmp_path / checkpoint, tmp_path / "photo.png"))
     assert_same_objects(json.loads(out), old_scripts.keras_frcnn(model, CONFIG, PHOTO))

@@ -133,6 +133,7 @@ def test_it_never_runs_the_layers_that_it_folded(form, monkeypatch):
     assert_close(model.predict_on_batch(pixels()), expected)
 
 
+@pytest.mark.slow
 def test_keras_applications():
     model = randomise(keras.applications.ResNet50(weights=None, include_top=False))
     assert_close(rk.Predictor(model)(pixels() / 255), model(pixels() / 255))

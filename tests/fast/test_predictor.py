@@ -17,7 +17,7 @@ from resnet_keras.fast.roi_head import Winograd, winograd_matrices
 from resnet_keras.fast.shapes import CompiledShapes
 from resnet_keras.utils import hardware
 from tests.frcnn_models import detector, inputs
-from tests.helpers import TINY, assert_close, finish, pixels, randomise, start_python, tiny
+from tests.helpers import TINY, assert_close, finish, pixels, randomise, start_jax, tiny
 
 
 def test_any_batch_and_size_with_weights_as_they_were():
@@ -157,6 +157,7 @@ def test_mistakes_are_named(monkeypatch):
         rk.Predictor(tiny(), "int8", pixels())
 
 
+@pytest.mark.slow
 def test_the_jax_backend_gives_the_same_numbers(tmp_path):
     model, whole = tiny("keras-frcnn"), randomise(detector())
     rk.save_weights(model, tmp_path / "backbone.h5")
@@ -175,5 +176,5 @@ x = list(np.load(f"{sys.argv[1]}/in.npz").values())
 forms = (lambda m: m, rk.optimize, rk.Predictor)
 np.savez(f"{sys.argv[1]}/out.npz", *(y for form in forms for y in (form(model)(pixels()), form(whole)(x))))"""
     np.savez(tmp_path / "in.npz", *inputs())
-    finish(start_python(code, tmp_path, KERAS_BACKEND="jax", JAX_DEFAULT_MATMUL_PRECISION="float32"))
+    finish(start_jax(code, tmp_path, JAX_DEFAULT_MATMUL_PRECISION="float32"))
     assert_close(list(np.load(tmp_path / "out.npz").values()), [model(pixels()), whole(inputs())[3]] * 3)

@@ -9,7 +9,7 @@ from keras import layers
 import resnet_keras as rk
 from resnet_keras.applications.building import application
 from resnet_keras.utils.resizing import prepare
-from tests.helpers import TINY, TINY_BASIC, assert_close, finish, pixels, randomise, start_python, tiny
+from tests.helpers import TINY, TINY_BASIC, assert_close, finish, pixels, randomise, start_jax, tiny
 
 IMAGE = pixels(224, 224)[0].astype("uint8")
 
@@ -96,10 +96,11 @@ def test_bad_arguments_are_named():
         rk.activation_map(tiny(include_top=False), IMAGE)
 
 
+@pytest.mark.slow
 def test_jax_gives_the_same_map(tmp_path):
     code = (
         "import sys, numpy as np, resnet_keras as rk; from tests.helpers import TINY_BASIC, tiny;"
         "np.save(sys.argv[1], rk.activation_map(tiny(depth=TINY_BASIC), rk.SAMPLE_PHOTO))"
     )
-    finish(start_python(code, tmp_path / "map.npy", KERAS_BACKEND="jax"))
+    finish(start_jax(code, tmp_path / "map.npy"))
     assert_close(np.load(tmp_path / "map.npy"), rk.activation_map(tiny(depth=TINY_BASIC), rk.SAMPLE_PHOTO), 1e-3)

@@ -9,10 +9,11 @@ import pytest
 import resnet_keras as rk
 from resnet_keras.fast import programs
 from tests.detection.comparing import assert_same_objects
-from tests.helpers import start_python
+from tests.helpers import start_jax
 from tests.training import jobs
 from tests.training.jobs import assert_same_training
 
+pytestmark = pytest.mark.slow
 ON_JAX = """
 import json, sys
 sys.modules["tensorflow"] = None
@@ -68,9 +69,8 @@ def test_detection_under_xla_sends_three_shapes_of_uint8(found, folder, monkeypa
     assert sent == {(True, (2, *sides, 3), "uint8") for sides in ((96, 96), (96, 160), (160, 96))}
 
 
-@pytest.mark.slow
 def test_on_jax_without_tensorflow_with_three_compilations(detector, classifier, found, folder, tmp_path):
-    process = start_python(ON_JAX, folder, tmp_path, KERAS_BACKEND="jax", JAX_LOG_COMPILES="1")
+    process = start_jax(ON_JAX, folder, tmp_path, JAX_LOG_COMPILES="1")
     out, log = process.communicate(timeout=400)
     assert process.returncode == 0, log[-3000:]
     assert_same_training(tmp_path / "detect" / "detector.keras", detector)

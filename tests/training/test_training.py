@@ -66,6 +66,7 @@ def test_the_validation_split_takes_from_each_class(folder):
         read_class_folders(folder / "classes" / "red", 0.2, seed=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RESULTS)
 def test_a_killed_run_resumes_to_the_same_weights(name, undisturbed, folder, tmp_path, capsys):
     code = f"""
@@ -107,12 +108,14 @@ def test_nan_stops_training(folder, tmp_path):
     assert not (tmp_path / "detector.keras").exists()
 
 
+@pytest.mark.slow
 def test_two_devices_match_one(undisturbed, folder, tmp_path):
     finish(start_python(TWO_DEVICES + BOTH, folder, tmp_path))
     for name, result in RESULTS.items():
         assert_same_training(tmp_path / name / result, undisturbed[name])
 
 
+@pytest.mark.slow
 def test_float16_skips_a_step_that_overflows_on_either_device():
     code = """
 import keras, numpy as np
@@ -130,6 +133,7 @@ for xla in (False, True):
     assert finish(start_python(TWO_DEVICES + code)).splitlines() == ["1.00 1.00", "1.00 1.00", "0.75 0.75"] * 2
 
 
+@pytest.mark.slow
 def test_two_workers_match_one_device_and_only_the_chief_writes(undisturbed, folder, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
         cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (first, second)]}
