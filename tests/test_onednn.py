@@ -39,6 +39,7 @@ def test_single_images(tmp_path):
     log = finish(start_python(ON_AVX2, folder, tmp_path, CUDA_VISIBLE_DEVICES="", **settings))
     kernels = set(re.findall(r"exec,cpu,convolution,([^,]+)", log))
     assert kernels and not [name for name in kernels if name.startswith("ref")]
+    assert re.search(r"exec,cpu,convolution,.*,mb1_", log)  # On frozen weights, `detect` has no need to run it twice.
 
     assert_close(list(np.load(tmp_path / "outputs.npz").values()), on_single_images(folder, tmp_path / "usual"), 1e-3)
     for result in ("finetune/classifier.keras", "detect/detector.keras"):

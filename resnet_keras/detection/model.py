@@ -283,11 +283,11 @@ class FasterRCNN(Detector):
         inputs = [Input((None, None, None, 3), "uint8"), Input((None, 2), "float32")]
         xla = hardware.uses_xla(self.jit_compile)
 
-        def build(find: Callable[..., Found]) -> Program:
-            return Program(find, inputs, xla, self.weights, exact=precision == "float32")
+        def build(find: Callable[..., Found], is_frozen: bool) -> Program:
+            return Program(find, inputs, xla, self.weights, exact=precision == "float32", constant_kernels=is_frozen)
 
         def on_live_weights() -> Program:
-            return build(partial(self.find, rewrite(self.pyramid, precision), precision=precision))
+            return build(partial(self.find, rewrite(self.pyramid, precision), precision=precision), is_frozen=False)
 
         def on_frozen_weights() -> Program:
             frozen = FrozenModel(self.pyramid, precision)
@@ -296,7 +296,7 @@ class FasterRCNN(Detector):
                 with frozen.scope():
                     return self.find(frozen.model, images, sizes, precision)
 
-            return build(find)
+            return build(find, is_frozen=True)
 
         # A CPU is quicker on constants, but each epoch's weights would then need a program of their own.
         if xla or self.is_learning:

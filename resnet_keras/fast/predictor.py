@@ -1,7 +1,7 @@
 """The fastest way to run a model on this machine."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from resnet_keras.fast import litert
 from resnet_keras.fast.frozen import FrozenModel
-from resnet_keras.fast.programs import Program, is_refusal_by_xla, never_alone, padded
+from resnet_keras.fast.programs import Program, is_refusal_by_xla, padded
 from resnet_keras.fast.rewrite import POLICIES
 from resnet_keras.fast.shapes import BATCH_SIZES, CompiledShapes, batch_size_for
 from resnet_keras.graph.input_steps import takes_plain_pixels
@@ -72,7 +72,7 @@ class Predictor:
         self._values_in_a_part = images_in_a_part * _VALUES_IN_AN_IMAGE
         self._shapes = CompiledShapes() if xla else None
 
-        self._for_any_shape: Callable[..., Sequence[np.ndarray]]
+        self._for_any_shape: Callable[..., list[np.ndarray]]
         if precision == "int8":
             optional_import("ai_edge_litert", "litert")
             self._frozen = FrozenModel(model)
@@ -84,9 +84,7 @@ class Predictor:
             program = partial(Program, self._frozen, self._frozen.model.inputs, exact=precision == "float32")
             # Rare shapes run uncompiled, unless the backend or the caller insists on XLA.
             only_xla = hardware.on_jax() or jit_compile is True
-            self._for_any_shape = program(xla=only_xla)
-            if quick_start and not only_xla:
-                self._for_any_shape = never_alone(self._for_any_shape)
+            self._for_any_shape = program(xla=only_xla, constant_kernels=not quick_start)
             self._for_few_shapes = self._for_any_shape if only_xla else program(xla=True)
         self._watch = PixelWatch() if takes_plain_pixels(model) and len(model.inputs) == 1 else None
 
@@ -116,7 +114,7 @@ class Predictor:
         fitting = max(self._values_in_a_part // max(math.prod(array.shape[1:]), 1), 1)
         return max(size for size in BATCH_SIZES if size <= fitting) if self._shapes else fitting
 
-    def _run_part(self, arrays: list[np.ndarray]) -> Sequence[np.ndarray]:
+    def _run_part(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
         if (shapes := self._shapes) is None:
             return self._for_any_shape(*arrays)
         count = len(arrays[0])

@@ -28,9 +28,9 @@ class Program:
         function: takes a tensor for each input, and gives a list of tensors.
         inputs: what it takes. `keras.Input`s serve too.
         xla: whether XLA compiles it, which it does anew for each shape. Otherwise one graph serves all shapes.
-        variables: those that the function reads. It follows their values without compiling again. Each output
-            must then have the batch as its first axis, if there are inputs.
+        variables: those that the function reads. It follows their values without compiling again.
         exact: whether float32 keeps all its digits on a GPU. See `without_tf32`.
+        constant_kernels: whether those of its convs are constants. If not, see `never_alone`.
     """
 
     def __init__(
@@ -40,6 +40,7 @@ class Program:
         xla: bool,
         variables: Sequence[keras.Variable] = (),
         exact: bool = False,
+        constant_kernels: bool = True,
     ) -> None:
         require_graph_backend()
 
@@ -48,7 +49,7 @@ class Program:
 
         self.xla = xla
         self._run = _for_jax(on_device, variables) if on_jax() else _for_tensorflow(on_device, inputs, xla)
-        if variables and not xla:
+        if not (constant_kernels or xla):
             self._run = never_alone(self._run)
         self._dtypes = [x.dtype for x in inputs]
         self._precision = without_tf32 if exact else nullcontext
@@ -115,7 +116,7 @@ def padded(array: np.ndarray, count: int) -> np.ndarray:
 
 
 def never_alone(run: Callable[..., Sequence[Tensor]]) -> Callable[..., Sequence[Tensor]]:
-    """A function on batches whose kernels are no constants. Where that is quicker, it runs a single image twice."""
+    """For a function from batches to batches whose kernels are no constants. Where it pays, one image runs twice."""
     if not onednn_has_gaps():
         return run
 

@@ -210,7 +210,9 @@ def _scorer(
     """Scores the model as it is at each call. Unlike `classify`, it does not compile again when the weights change."""
     paths, labels = [path for path, _ in examples], np.array([label for _, label in examples])
     read = partial(prepare, pixels=pixels, shape=input_shape(model.input.shape, pixels))
-    program = Program(lambda images: [model(images, training=False)], model.inputs, xla, model.weights)
+    program = Program(
+        lambda images: [model(images, training=False)], model.inputs, xla, model.weights, constant_kernels=False
+    )
 
     def best_classes(images: list[np.ndarray]) -> list[int]:
         (scores,) = program(padded(np.stack(images), batch_size if xla else len(images)))
