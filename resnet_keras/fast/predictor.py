@@ -10,7 +10,7 @@ import numpy as np
 
 from resnet_keras.fast import litert
 from resnet_keras.fast.frozen import FrozenModel
-from resnet_keras.fast.programs import Program, is_refusal_by_xla, padded
+from resnet_keras.fast.programs import Program, is_refusal_by_xla, padded, unpadded
 from resnet_keras.fast.rewrite import POLICIES
 from resnet_keras.fast.shapes import BATCH_SIZES, CompiledShapes, batch_size_for
 from resnet_keras.graph.input_steps import takes_plain_pixels
@@ -128,8 +128,7 @@ class Predictor:
                 raise
             self._shapes = None  # A layer of the user's, such as bicubic resizing, is beyond XLA.
             return self._for_any_shape(*arrays)
-        # An output may have several rows for each sample, such as one for each RoI.
-        return [output[: len(output) * count // rows] if output.ndim else output for output in outputs]
+        return [unpadded(output, count, rows) for output in outputs]
 
     def _samples(self, model: keras.Model, calibration: Any) -> list[list[np.ndarray]]:
         if len(model.inputs) == 1 and not hasattr(calibration, "shape"):

@@ -115,6 +115,12 @@ def padded(array: np.ndarray, count: int) -> np.ndarray:
     return array if len(array) == count else array.take(np.arange(count), axis=0, mode="clip")
 
 
+def unpadded(output: np.ndarray, count: int, rows: int) -> np.ndarray:
+    """The part of an output that belongs to the first `count` samples of a batch which was padded to `rows`."""
+    # An output may have several rows for each sample, such as one for each RoI.
+    return output[: len(output) * count // rows] if output.ndim else output
+
+
 def never_alone(run: Callable[..., Sequence[Tensor]]) -> Callable[..., Sequence[Tensor]]:
     """For a function from batches to batches whose kernels are no constants. Where it pays, one image runs twice."""
     if not onednn_has_gaps():
@@ -123,8 +129,7 @@ def never_alone(run: Callable[..., Sequence[Tensor]]) -> Callable[..., Sequence[
     def run_in_company(*arrays: np.ndarray) -> Sequence[Tensor]:
         if {len(array) for array in arrays} != {1}:
             return run(*arrays)
-        outputs = map(np.asarray, run(*(padded(array, 2) for array in arrays)))
-        return [output[: len(output) // 2] if output.ndim else output for output in outputs]
+        return [unpadded(np.asarray(output), 1, 2) for output in run(*(padded(array, 2) for array in arrays))]
 
     return run_in_company
 
